@@ -1,0 +1,1 @@
+"""Run a graph in NumPy, as the device would."""

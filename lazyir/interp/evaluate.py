@@ -1,0 +1,76 @@
+"""Run a program: the entry to the loop."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier, BrokenBarrierError
+
+from lazyir.errors import InputError
+from lazyir.interp.kernels import Precision
+from lazyir.interp.loop import Listener, Machine, needed_steps
+from lazyir.ops.program import INPUT_OPS, Program, Ref, Value
+
+
+def evaluate(
+    program: Program,
+    given: Mapping[Ref, Value],
+    wanted: Sequence[Ref],
+    *,
+    precision: Precision = "device",
+    guess: bool = False,
+    listeners: Sequence[Listener] = (),
+) -> list[Value]:
+    """The values of `wanted`, from the values `given` (see `bind`). They may be read-only views."""
+    return _run(Machine(program, precision=precision, guess=guess, listeners=listeners), given, wanted)
+
+
+def evaluate_replicas(
+    program: Program,
+    given: Sequence[Mapping[Ref, Value]],
+    wanted: Sequence[Ref],
+    *,
+    precision: Precision = "device",
+    guess: bool = False,
+) -> list[list[Value]]:
+    """`evaluate` for each replica. They run as threads that meet at every collective, however deeply it is nested."""
+    barrier = Barrier(len(given))
+    offered: dict[int, Value] = {}
+
+    def run(replica: int) -> list[Value]:
+        def exchange(value: Value) -> list[Value]:
+            offered[replica] = value
+            barrier.wait()
+            everyone = [offered[other] for other in range(len(given))]
+            met.wait()
+            return everyone
+
+        machine = Machine(
+            program, precision=precision, guess=guess, replica=replica, replicas=len(given), exchange=exchange
+        )
+        try:
+            return _run(machine, given[replica], wanted)
+        finally:
+            barrier.abort()  # A replica that still waits for this one would wait for ever.
+
+    met = Barrier(len(given))
+    with ThreadPoolExecutor(len(given)) as pool:
+        runs = [pool.submit(run, replica) for replica in range(len(given))]
+    errors = [error for error in (run.exception() for run in runs) if error]
+    for error in errors:
+        if not isinstance(error, BrokenBarrierError):
+            raise error
+    if errors:
+        raise InputError("the replicas issue different numbers of collectives, so the job would hang")
+    return [run.result() for run in runs]
+
+
+def _run(machine: Machine, given: Mapping[Ref, Value], wanted: Sequence[Ref]) -> list[Value]:
+    program, numbers = machine.program, {ref.step for ref in given}
+    plan = machine.plan(wanted, numbers)
+    needed = needed_steps(program, wanted, numbers)
+    absent = [step.node for step in needed if step.reading.name in INPUT_OPS and step.number not in numbers]
+    if absent:
+        others = f"; nor have {', '.join(node.name for node in absent[1:9])}" if absent[1:] else ""
+        raise InputError(
+            f"{program.graph.place_of(absent[0])} is an input of {absent[0].shape.brief()} and has no value{others}"
+        )
+    return machine.execute(plan, given, wanted)

@@ -1,0 +1,86 @@
+"""Turn a reading into a function from operand values to result values."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from lazyir.ir import Graph, Shape
+from lazyir.ops.declare import Invalid, named
+from lazyir.ops.dtypes import convert, is_complex, is_float, numpy_type, shape_of, widen
+from lazyir.ops.program import Context, Reading
+
+Precision = Literal["device", "float64", "tpu"]
+"""`device`: the declared types. `float64`: every float in double precision. `tpu`: the declared types, with the
+float32 operands of matrix products and convolutions rounded to bfloat16."""
+
+Kernel = Callable[[Sequence[Any]], Sequence[Any]]
+
+
+def at_precision(shape: Shape, precision: Precision) -> Shape:
+    if precision != "float64":
+        return shape
+    if shape.is_tuple:
+        return Shape.tuple_of(at_precision(element, precision) for element in shape.elements)
+    return shape.typed("f64" if is_float(shape.dtype) else "c128" if is_complex(shape.dtype) else shape.dtype)
+
+
+def bind_kernel(reading: Reading, out: Shape, graph: Graph, precision: Precision, ctx: Context, sized: bool) -> Kernel:
+    """With `sized` off, results may have any sizes: a scalar computation is being applied to whole arrays."""
+    form = reading.op
+    assert form is not None
+    if form.misdeclared and reading.inferred:
+        out = reading.inferred
+    out = at_precision(out, precision)
+    function = form.kernel
+    keywords = named(function, {**reading.attrs, "out": out, "era": graph.era, "ctx": ctx})
+    narrow = form.widens and any(map(_is_narrow, reading.inputs)) and precision != "float64"
+    rounded = form.contracts if precision == "tpu" and _precision_is_default(reading) else ()
+    finish = _finisher(out, sized)
+    several = out.is_tuple and graph.dialect != "hlo"
+
+    def kernel(operands: Sequence[Any]) -> Sequence[Any]:
+        if rounded:
+            operands = [_to_matrix_unit(x) if k in rounded else x for k, x in enumerate(operands)]
+        if narrow:
+            operands = [widen(x) if isinstance(x, np.ndarray) else x for x in operands]
+        result = finish(function(*operands, **keywords))
+        return result if several else (result,)
+
+    return kernel
+
+
+def _is_narrow(shape: Shape) -> bool:
+    return is_float(shape.dtype) and shape.dtype not in ("f32", "f64")
+
+
+def _precision_is_default(reading: Reading) -> bool:
+    return "high" not in str(reading.attrs.get("operand_precision", "")).lower()
+
+
+def _to_matrix_unit(x: Any) -> Any:
+    return convert(convert(x, numpy_type("bf16")), x.dtype) if x.dtype == np.float32 else x
+
+
+def _finisher(out: Shape, sized: bool) -> Callable[[Any], Any]:
+    """Round a kernel's result to the declared type, and hold it to the declared sizes."""
+    if out.is_tuple:
+        parts = [_finisher(element, sized) for element in out.elements]
+        return lambda results: tuple([finish(result) for finish, result in zip(parts, results, strict=True)])
+    dtype, dims = numpy_type(out.dtype), out.dims
+
+    def finish(result: Any) -> Any:
+        if type(result) is not np.ndarray:
+            result = np.asarray(result)
+        if result.shape != dims and sized and not within_bounds(result.shape, out):
+            raise Invalid(f"the result is {shape_of(result).brief()}, but the line declares {out.brief()}")
+        return result if result.dtype == dtype else convert(result, dtype)
+
+    return finish
+
+
+def within_bounds(sizes: tuple[int, ...], out: Shape) -> bool:
+    return len(sizes) == out.rank and all(
+        size <= bound if dim in out.dynamic else size == bound
+        for dim, (size, bound) in enumerate(zip(sizes, out.dims, strict=True))
+    )

@@ -1,0 +1,158 @@
+"""The evaluation loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyir.errors import InputError, Undetermined, Unsupported
+from lazyir.interp.admit import admit
+from lazyir.interp.kernels import Kernel, Precision, bind_kernel
+from lazyir.ops.declare import Invalid
+from lazyir.ops.dtypes import Array
+from lazyir.ops.program import Program, Reading, Ref, Step, Value
+
+
+class Listener:
+    """Watches the steps of the outermost computation. Override what you need."""
+
+    def start(self, steps: Sequence[Step]) -> None:
+        """`steps` are about to be run."""
+
+    def after(self, step: Step, operands: Sequence[Value], results: Sequence[Value]) -> None:
+        """`step` was run, or its results were given. Values are freed after their last use unless you keep them."""
+
+    def out_of_range(self, step: Step, indices: Array, limit: int | Array, effect: str) -> None:
+        """`step`, or a computation that it calls, met `indices` of which some lie outside [0, `limit`)."""
+
+
+class Instruction(NamedTuple):
+    step: Step
+    kernel: Kernel | None
+    """None if the step's results are given."""
+    results: tuple[Ref, ...]
+    expired: tuple[Ref, ...]
+    """What nothing reads afterwards."""
+
+
+def needed_steps(program: Program, wanted: Collection[Ref], given: Collection[int]) -> list[Step]:
+    """The steps that `wanted` depends on, in order, without looking behind the steps `given`."""
+    needed = {ref.step for ref in wanted}
+    steps = []
+    for step in reversed(program.steps):
+        if step.number in needed:
+            steps.append(step)
+            if step.number not in given:
+                needed.update([ref.step for ref in step.args])
+    return steps[::-1]
+
+
+class Machine:
+    """Runs one program for one replica. It is the `Context` of the kernels."""
+
+    step: Step
+
+    def __init__(
+        self,
+        program: Program,
+        *,
+        precision: Precision = "device",
+        guess: bool = False,
+        listeners: Sequence[Listener] = (),
+        replica: int = 0,
+        replicas: int = 1,
+        exchange: Callable[[Value], list[Value]] = lambda value: [value],
+    ) -> None:
+        self.program, self.precision, self.guess, self.listeners = program, precision, guess, listeners
+        self.replica, self.replicas, self._exchange = replica, replicas, exchange
+        self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
+        self._outermost: Step | None = None
+
+    def plan(self, wanted: Collection[Ref], given: Collection[int]) -> list[Instruction]:
+        """Everything about a run that does not depend on values. Raises if the dump does not fix `wanted`."""
+        return self._plan(self.program, wanted, given, sized=True)
+
+    def execute(self, plan: Sequence[Instruction], given: Mapping[Ref, Value], wanted: Sequence[Ref]) -> list[Value]:
+        for listener in self.listeners:
+            listener.start([instruction.step for instruction in plan])
+        with np.errstate(all="ignore"):
+            values = self._execute(self.program, plan, dict(given), self.listeners)
+        return [values[ref] for ref in wanted]
+
+    def _plan(
+        self, program: Program, wanted: Collection[Ref], given: Collection[int], sized: bool
+    ) -> list[Instruction]:
+        steps = needed_steps(program, wanted, given)
+        admit(program, [step for step in steps if step.number not in given], self.guess)
+        kernels: dict[Reading, Kernel] = {}
+        alive = set(wanted)
+        plan = []
+        for step in reversed(steps):
+            number, node, args, reading = step
+            results = tuple([Ref(number, output) for output in range(len(reading.outputs))])
+            if number in given:
+                kernel, args = None, ()
+            elif (kernel := kernels.get(reading)) is None:
+                kernel = kernels[reading] = bind_kernel(reading, node.shape, program.graph, self.precision, self, sized)
+            expired = tuple({*args, *results} - alive)
+            alive.update(args)
+            plan.append(Instruction(step, kernel, results, expired))
+        return plan[::-1]
+
+    def _execute(
+        self, program: Program, plan: Sequence[Instruction], values: dict[Ref, Any], listeners: Sequence[Listener]
+    ) -> dict[Ref, Any]:
+        for step, kernel, refs, expired in plan:
+            operands = [values[ref] for ref in step.args] if kernel else []
+            if kernel:
+                self.step = step
+                if listeners:
+                    self._outermost = step
+                try:
+                    values.update(zip(refs, kernel(operands), strict=True))
+                except (Undetermined, Unsupported) as error:
+                    message = f"{program.graph.place_of(step.node)}: {error}"
+                    raise type(error)(message, error.nodes or [step.node.name]) from None
+                except (Invalid, InputError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+                    place = program.graph.place_of(step.node)
+                    raise InputError(f"{place}: cannot run {step.reading.name}: {error}") from error
+            for listener in listeners:
+                listener.after(step, operands, [values[ref] for ref in refs])
+            del operands
+            for ref in expired:
+                del values[ref]
+        return values
+
+    def computation(self, name: str) -> Program:
+        name = "%" + name.removeprefix("%")
+        if name not in self.program.computations:
+            raise Undetermined(f"the dump lacks the computation {name}; use the whole module")
+        return self.program.computations[name]
+
+    def call(self, name: str, *arguments: Value) -> Value:
+        return self._call(name, arguments, sized=True)
+
+    def map(self, name: str, *arguments: Array) -> Value:
+        return self._call(name, arguments, sized=False)
+
+    def _call(self, name: str, arguments: Sequence[Value], sized: bool) -> Value:
+        callee, caller = self.computation(name), self.step
+        if (name, sized) not in self._callees:
+            parameters = [Ref(step.number) for _, step in sorted(callee.inputs.items())]
+            root = Ref((callee.roots or callee.steps)[-1].number)
+            plan = self._plan(callee, [root], {ref.step for ref in parameters}, sized)
+            self._callees[name, sized] = plan, parameters, root
+        plan, parameters, root = self._callees[name, sized]
+        result: Value = self._execute(callee, plan, dict(zip(parameters, arguments, strict=True)), ())[root]
+        self.step = caller
+        return result
+
+    def exchange(self, value: Value) -> list[Value]:
+        return self._exchange(value)
+
+    def check_indices(self, indices: Array, limit: int | Array, effect: str) -> None:
+        if self._outermost and np.any((indices < 0) | (indices >= limit)):
+            for listener in self.listeners:
+                listener.out_of_range(self._outermost, indices, limit, effect)

@@ -1,0 +1,99 @@
+"""XLA's element types as NumPy types."""
+
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from lazyir.errors import Unsupported
+from lazyir.ir import Shape
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+_NAMES = {
+    "pred": "bool",
+    **{f"s{bits}": f"int{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"f8{form}": f"float8_{form}" for form in ("e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz")},
+    **{f"f8{form}": f"float8_{form}" for form in ("e5m2", "e5m2fnuz", "e8m0fnu")},
+    "f4e2m1fn": "float4_e2m1fn",
+    "bf16": "bfloat16",
+    "c64": "complex64",
+    "c128": "complex128",
+}
+_TYPES: dict[str, DType] = {
+    xla: np.dtype(getattr(ml_dtypes, name, name))
+    for xla, name in _NAMES.items()
+    if hasattr(ml_dtypes, name) or name in np.sctypeDict
+}
+_XLA_NAMES = {dtype: xla for xla, dtype in _TYPES.items()}
+_TYPES["token"] = np.dtype(np.bool_)  # A token orders effects and carries nothing.
+
+
+def numpy_type(dtype: str) -> DType:
+    """The NumPy type of an XLA element type."""
+    if dtype not in _TYPES:
+        raise Unsupported(f"the element type {dtype} is unknown to lazyir and ml_dtypes {ml_dtypes.__version__}")
+    return _TYPES[dtype]
+
+
+def xla_type(dtype: DType) -> str:
+    """XLA's name of a NumPy type."""
+    return _XLA_NAMES.get(dtype, dtype.name)
+
+
+def shape_of(x: Array) -> Shape:
+    return Shape(xla_type(x.dtype), x.shape)
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith(("f", "bf"))
+
+
+def is_complex(dtype: str) -> bool:
+    return dtype in ("c64", "c128")
+
+
+def is_integer(dtype: str) -> bool:
+    return dtype[0] in "su"
+
+
+_WIDER: dict[DType, DType] = {
+    dtype: np.dtype(np.float32) for dtype, xla in _XLA_NAMES.items() if is_float(xla) and dtype.itemsize < 4
+}
+
+
+def widen(x: Array) -> Array:
+    """`x` in a type that NumPy computes well in: float32 for the narrower floats."""
+    return convert(x, _WIDER[x.dtype]) if x.dtype in _WIDER else x
+
+
+def compact(x: Array) -> Array:
+    """`x` with every broadcast dimension cut to size 1."""
+    return x[tuple(slice(None if stride else 1) for stride in x.strides)] if 0 in x.strides else x
+
+
+def convert(x: Array, dtype: DType) -> Array:
+    """XLA's `convert`: floats saturate into integers, with NaN as 0. A broadcast stays a view."""
+    if x.dtype == dtype:
+        return x
+    values = compact(x)
+    if values.shape != x.shape:
+        return np.broadcast_to(convert(values, dtype), x.shape)
+    source, target = xla_type(x.dtype), xla_type(dtype)
+    if is_complex(source) and not is_complex(target):
+        return convert(x.real, dtype)
+    if is_float(source) and is_integer(target):
+        return _saturate(widen(x), dtype)
+    return (x if dtype == np.float32 else widen(x)).astype(dtype)
+
+
+def _saturate(x: Array, dtype: DType) -> Array:
+    limits = ml_dtypes.iinfo(dtype)
+    low, high = x <= float(limits.min), x >= float(limits.max)
+    result = np.asarray(np.where(low | high | np.isnan(x), 0, x)).astype(dtype)
+    result[low], result[high] = limits.min, limits.max
+    return result

@@ -1,0 +1,1 @@
+"""NumPy versions of XLA's operations, shared by lazy and HLO ops."""

@@ -1,0 +1,1 @@
+"""The node kinds of torch-xla's lazy IR, by family."""

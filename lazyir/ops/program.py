@@ -1,0 +1,191 @@
+"""A graph once it is understood: operands linked, ops chosen, attributes typed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from lazyir.errors import InputError
+from lazyir.findings import Label
+from lazyir.ir import Graph, Node, Shape
+from lazyir.ops.declare import Op
+from lazyir.ops.dtypes import Array
+
+Value: TypeAlias = "Array | tuple[Value, ...]"
+"""Only HLO has tuples as values. A lazy node with a tuple shape has several outputs instead."""
+
+INPUT_OPS = ("xla::device_data", "lazy_tensors::device_data", "parameter")
+
+
+class Ref(NamedTuple):
+    """One output of one step."""
+
+    step: int
+    output: int = 0
+
+
+class Problem(NamedTuple):
+    """Why a node cannot be run as written."""
+
+    kind: Literal["reference", "unknown-op", "unknown-attribute", "arity", "attribute", "precondition", "shape"]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What a node means. Nodes that differ only in name and wiring share one, so work on it need be done only once."""
+
+    name: str
+    """The op's true name, after any repair."""
+    inputs: tuple[Shape, ...]
+    outputs: tuple[Shape, ...]
+    """As declared."""
+    op: Op | None = None
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Typed. For a name in `missing` or `assumed` this is only the likeliest value, or absent if there is none."""
+    recovered: tuple[str, ...] = ()
+    """Not printed, but fixed by the shapes."""
+    assumed: tuple[str, ...] = ()
+    """Printed by no version and not fixed by the shapes: PyTorch's default stands in."""
+    missing: tuple[str, ...] = ()
+    """Not in this dump and not fixed by the shapes."""
+    inferred: Shape | None = None
+    """By the shape rule, if it could be applied."""
+    problem: Problem | None = None
+
+    @property
+    def certain(self) -> bool:
+        """Whether `op` and `attrs` are facts."""
+        return self.op is not None and not (self.problem or self.missing or self.assumed)
+
+
+class Step(NamedTuple):
+    """A node with its meaning."""
+
+    number: int
+    """Its index in `Program.steps` and in the graph's nodes."""
+    node: Node
+    args: tuple[Ref, ...]
+    """Always earlier steps. An operand that is none is left out, and the reading has a `reference` problem."""
+    reading: Reading
+
+
+class Repair(NamedTuple):
+    """A garbled op name and what it stands for."""
+
+    printed: str
+    candidates: tuple[str, ...]
+    """The ops that fit, likeliest first. The first is taken."""
+    basis: Literal["certain", "likely", "open"]
+    """`likely` rests on evidence beyond the signature. With `open`, the readings list `op` as missing."""
+    reason: str
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The result of `resolve`."""
+
+    graph: Graph
+    steps: tuple[Step, ...]
+    refs: Mapping[str, Ref]
+    """Every value by its name in the dump: `%5`, and also `%5.0`, `%5.1`, ... for a lazy node with a tuple shape."""
+    repairs: tuple[Repair, ...] = ()
+    computations: Mapping[str, Program] = field(default_factory=dict, repr=False)
+    """All the other computations of an HLO module."""
+
+    def find(self, name: str) -> Ref:
+        """The value that a user calls `name`."""
+        full = "%" + name.removeprefix("%")
+        for spelling in (full, full.removesuffix(".0")):
+            if spelling in self.refs:
+                return self.refs[spelling]
+        raise InputError(f"{self.graph.file or 'the graph'} has no value named {full}")
+
+    def name_of(self, ref: Ref) -> str:
+        step = self.steps[ref.step]
+        return f"{step.node.name}.{ref.output}" if len(step.reading.outputs) > 1 else step.node.name
+
+    def shape_of(self, ref: Ref) -> Shape:
+        return self.steps[ref.step].reading.outputs[ref.output]
+
+    def label(self, step: Step, remark: str) -> Label:
+        return Label(step.node.name, remark, self.graph.line_of(step.node), step.node.text)
+
+    def named(self, *names: str) -> list[Step]:
+        """The steps whose true op is one of `names`, in order."""
+        found = [step for name in names for step in self._by_name.get(name, ())]
+        return sorted(found, key=lambda step: step.number) if len(names) > 1 else found
+
+    def ancestors(self, numbers: Iterable[int]) -> list[Step]:
+        """The steps `numbers` and all that they depend on, in order."""
+        needed = set(numbers)
+        found = []
+        for step in reversed(self.steps[: max(needed, default=-1) + 1]):
+            if step.number in needed:
+                found.append(step)
+                needed.update([ref.step for ref in step.args])
+        return found[::-1]
+
+    @cached_property
+    def by_reading(self) -> Mapping[Reading, Sequence[Step]]:
+        """The steps of each distinct reading, in order."""
+        groups: dict[Reading, list[Step]] = {}
+        for step in self.steps:
+            groups.setdefault(step.reading, []).append(step)
+        return groups
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, Sequence[Step]]:
+        groups: dict[str, list[Step]] = {}
+        for reading, steps in self.by_reading.items():
+            groups.setdefault(reading.name, []).extend(steps)
+        return {name: sorted(steps, key=lambda step: step.number) for name, steps in groups.items()}
+
+    @cached_property
+    def users(self) -> Sequence[Sequence[int]]:
+        """For each step, the numbers of the steps that read it, once for each operand."""
+        users: list[list[int]] = [[] for _ in self.steps]
+        for step in self.steps:
+            for ref in step.args:
+                users[ref.step].append(step.number)
+        return users
+
+    @cached_property
+    def roots(self) -> Sequence[Step]:
+        """The result nodes, in the order in which they were requested."""
+        return sorted((step for step in self.steps if step.node.root is not None), key=lambda s: s.node.root or 0)
+
+    @cached_property
+    def inputs(self) -> Mapping[int, Step]:
+        """The inputs by key: the node's number in lazy IR, the parameter's number in HLO."""
+        if self.graph.dialect == "hlo":
+            steps = self.named("parameter")
+            return {step.reading.attrs["number"]: step for step in steps if "number" in step.reading.attrs}
+        return {int(step.node.name[1:]): step for step in self.named(*INPUT_OPS)}
+
+
+class Context(Protocol):
+    """What the interpreter offers a kernel that asks for `ctx`."""
+
+    replica: int
+    replicas: int
+    step: Step
+    """The step being run. Its reading has the declared types, where a float64 run has widened `out`."""
+
+    def computation(self, name: str) -> Program:
+        """A computation of the HLO module."""
+
+    def call(self, name: str, *arguments: Value) -> Value:
+        """Run a computation on arguments of the shapes that it declares."""
+
+    def map(self, name: str, *arguments: Array) -> Value:
+        """Run a computation over scalars on whole arrays at once, element by element."""
+
+    def exchange(self, value: Value) -> list[Value]:
+        """Give `value` to all replicas and return the value of each, by replica number."""
+
+    def check_indices(self, indices: Array, limit: int | Array, effect: str) -> None:
+        """Declare that `indices` should lie in [0, `limit`), and what the device does otherwise: `is clamped`."""

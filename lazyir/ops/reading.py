@@ -1,0 +1,159 @@
+"""Work out what one node means: choose the op's form, type its attributes, recover those that shapes imply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+from lazyir.errors import Unsupported
+from lazyir.ir import Dialect, Era, Shape
+from lazyir.ops.declare import REQUIRED, TABLE, Guess, Invalid, Op, named
+from lazyir.ops.program import Problem, Reading
+
+_MOST_CANDIDATES = 5_000
+_ENOUGH_TO_DIFFER = 12
+_HLO_ANNOTATIONS = frozenset(
+    ("backend_config", "control-predecessors", "frontend_attributes", "origin", "sharding", "statistics")
+)
+
+
+class Signature(NamedTuple):
+    """All that the meaning of a node depends on."""
+
+    name: str
+    inputs: tuple[Shape, ...]
+    out: Shape
+    printed: Mapping[str, str]
+    dialect: Dialect
+    era: Era | None
+    supplied: Mapping[str, str]
+    """What the user adds to `printed`."""
+
+    @property
+    def outputs(self) -> tuple[Shape, ...]:
+        return self.out.elements if self.out.is_tuple and self.dialect != "hlo" else (self.out,)
+
+    def failed(self, problem: Problem, form: Op | None = None) -> Reading:
+        return Reading(self.name, self.inputs, self.outputs, form, problem=problem)
+
+
+def read(signature: Signature) -> Reading:
+    """The reading of the first form of the op that fits, or else of the one that comes closest."""
+    if signature.dialect == "torch":
+        return signature.failed(Problem("unknown-op", "lazyir does not run the ops of torch._lazy's backend"))
+    forms = TABLE.get(signature.name)
+    if not forms:
+        return signature.failed(Problem("unknown-op", f"lazyir does not know the op {signature.name}"))
+    fitting = [form for form in forms if form.takes(len(signature.inputs), len(signature.outputs))]
+    if not fitting:
+        return signature.failed(Problem("arity", _arity_message(signature, forms)))
+    readings = [read_as(form, signature) for form in fitting]
+    return min(readings, key=lambda reading: (reading.problem is not None, reading.op is None))
+
+
+def read_as(form: Op, signature: Signature) -> Reading:
+    """The reading of a node as one given form."""
+    texts = {**signature.printed, **signature.supplied}
+    unknown = [name for name in form.unknown(texts) if signature.dialect != "hlo" or name not in _HLO_ANNOTATIONS]
+    if unknown:
+        message = f"lazyir does not know the attribute {unknown[0]} of {form.name}"
+        return signature.failed(Problem("unknown-attribute", message))
+    known: dict[str, Any] = {}
+    stripped = signature.dialect == "lazy" and not signature.printed
+    for name, attribute in form.attributes.items():
+        if name in texts:
+            try:
+                known[name] = attribute.read(texts[name])
+            except (ValueError, OverflowError) as error:
+                return signature.failed(Problem("attribute", f"cannot read {name}={texts[name][:60]}: {error}"), form)
+        elif attribute.default is not REQUIRED and not stripped and name not in form.unprinted:
+            known[name] = attribute.default
+    try:
+        if len(known) == len(form.attributes):
+            return _judge(form, signature, known)
+        return _recover(form, signature, known)
+    except Unsupported as error:
+        return signature.failed(Problem("unknown-op", str(error)))
+
+
+def _judge(form: Op, signature: Signature, attrs: Mapping[str, Any]) -> Reading:
+    """Apply the shape rule, unless it needs an attribute that has no value."""
+    reading = Reading(form.name, signature.inputs, signature.outputs, form, attrs)
+    if not named(form.shape, form.attributes).keys() <= named(form.shape, attrs).keys():
+        return reading
+    available = {**attrs, "out": signature.out, "era": signature.era}
+    try:
+        inferred = form.shape(*signature.inputs, **named(form.shape, available))
+    except Invalid as error:
+        return replace(reading, problem=Problem("precondition", str(error)))
+    except (ValueError, IndexError, ArithmeticError):
+        return replace(reading, problem=Problem("precondition", _misfit(form, signature)))
+    if inferred.matches(signature.out) or form.misdeclared:
+        return replace(reading, inferred=inferred)
+    message = f"{form.name} gives {inferred.brief()} here, but the line declares {signature.out.brief()}"
+    return replace(reading, inferred=inferred, problem=Problem("shape", message))
+
+
+def _recover(form: Op, signature: Signature, known: Mapping[str, Any]) -> Reading:
+    absent = [name for name in form.attributes if name not in known]
+    defaults = {name: Guess(a.default) for name, a in form.attributes.items() if a.default is not REQUIRED}
+    fits: list[Reading] = []
+    unsettled: set[str] = set()
+    tried = 0
+    for candidate in _candidates(form, signature, known):
+        tried += 1
+        values = {**defaults, **candidate, **known}
+        reading = _judge(form, signature, {k: v.value if isinstance(v, Guess) else v for k, v in values.items()})
+        if reading.problem is None:
+            unsettled.update(name for name in absent if name not in values or isinstance(values[name], Guess))
+            fits.append(reading)
+            if len(fits) >= _ENOUGH_TO_DIFFER and _differing(fits, absent):
+                break
+    if not fits:
+        if form.recover and tried < _MOST_CANDIDATES and not _could_be_guessed_wrong(form, signature, known):
+            return signature.failed(Problem("precondition", _misfit(form, signature)), form)
+        return Reading(form.name, signature.inputs, signature.outputs, form, known, missing=tuple(absent))
+    unsettled.update(absent if tried == _MOST_CANDIDATES else _differing(fits, absent))
+    assumed = unsettled.intersection(form.unprinted, defaults)
+    return replace(
+        fits[0],
+        recovered=tuple(name for name in absent if name not in unsettled),
+        assumed=tuple(name for name in absent if name in assumed),
+        missing=tuple(name for name in absent if name in unsettled - assumed),
+    )
+
+
+def _candidates(form: Op, signature: Signature, known: Mapping[str, Any]) -> Any:
+    if form.recover is None:
+        yield {}
+        return
+    available = {**known, "out": signature.out, "era": signature.era}
+    try:
+        yield from islice(form.recover(*signature.inputs, **named(form.recover, available)), _MOST_CANDIDATES)
+    except (Invalid, ValueError, IndexError, ArithmeticError):
+        return  # The shapes are not of the kind that this op can have, so no reading fits.
+
+
+def _could_be_guessed_wrong(form: Op, signature: Signature, known: Mapping[str, Any]) -> bool:
+    """Whether the shape rule may have rejected only a guess, so that some other value could still fit."""
+    needed = [name for name in form.attributes if name not in known and named(form.shape, {name: None})]
+    candidates = _candidates(form, signature, known)
+    return any(name not in c or isinstance(c[name], Guess) for c in candidates for name in needed)
+
+
+def _differing(fits: Sequence[Reading], names: Sequence[str]) -> list[str]:
+    return [name for name in names if len({repr(fit.attrs.get(name)) for fit in fits}) > 1]
+
+
+def _misfit(form: Op, signature: Signature) -> str:
+    operands = ", ".join(shape.brief() for shape in signature.inputs) or "no operand"
+    return f"{form.name} cannot make {signature.out.brief()} from {operands}"
+
+
+def _arity_message(signature: Signature, forms: Sequence[Op]) -> str:
+    count = len(signature.inputs)
+    if any(form.arity[0] <= count <= form.arity[1] for form in forms):
+        return f"no form of {signature.name} has {count} operands and {len(signature.outputs)} outputs"
+    spans = sorted({form.arity for form in forms})
+    wanted = [f"{lo}" if lo == hi else f"at least {lo}" if hi > 1 << 30 else f"{lo} to {hi}" for lo, hi in spans]
+    return f"{signature.name} takes {' or '.join(wanted)} operands, but has {count}"

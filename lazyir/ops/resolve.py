@@ -1,0 +1,60 @@
+"""The one pass that every command shares: link operands and give each node its reading."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lazyir.errors import InputError
+from lazyir.ir import Graph, Shape
+from lazyir.ops.program import Problem, Program, Reading, Ref, Step
+from lazyir.ops.reading import Signature, read
+
+Supplied = Mapping[str, Mapping[str, str]]
+"""Attributes that the user adds, as text, by node name: `{"%5": {"dim": "1"}}`."""
+
+
+def resolve(graph: Graph, supplied: Supplied | None = None) -> Program:
+    """Understand `graph`. What is wrong or unknown in it goes into the readings, and raises nothing."""
+    supplied = supplied or {}
+    if supplied:
+        names = {node.name for part in (graph, *graph.computations.values()) for node in part.nodes}
+        for name in supplied.keys() - names:
+            raise InputError(f"{graph.file or 'the graph'} has no node named {name}")
+    computations: dict[str, Program] = {}
+    readings: dict[Any, Reading] = {}
+    for name, computation in graph.computations.items():
+        computations[name] = Program(computation, *_link(computation, supplied, readings), computations=computations)
+    return Program(graph, *_link(graph, supplied, readings), computations=computations)
+
+
+def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tuple[tuple[Step, ...], dict[str, Ref]]:
+    steps: list[Step] = []
+    refs: dict[str, Ref] = {}
+    shapes: dict[str, Shape] = {}
+    several_outputs = graph.dialect != "hlo"
+    new = tuple.__new__  # Half the cost of a NamedTuple's own constructor, in the hottest loop of `check`.
+    for number, node in enumerate(graph.nodes):
+        name, op, shape, operands, attrs = node[:5]
+        try:
+            args = tuple([refs[operand] for operand in operands])
+        except KeyError as error:
+            args = tuple(refs[operand] for operand in operands if operand in refs)
+            signature = Signature(op, (), shape, attrs, graph.dialect, graph.era, {})
+            reading = signature.failed(Problem("reference", f"no earlier line defines {error.args[0]}"))
+        else:
+            # The parser shares equal shapes and attributes, so identity is a cheap and safe key.
+            key = (op, id(shape), id(attrs), name in supplied and name, *[id(shapes[o]) for o in operands])
+            if key not in readings:
+                inputs = tuple(shapes[operand] for operand in operands)
+                readings[key] = read(
+                    Signature(op, inputs, shape, attrs, graph.dialect, graph.era, supplied.get(name, {}))
+                )
+            reading = readings[key]
+        steps.append(new(Step, (number, node, args, reading)))
+        refs[name] = new(Ref, (number, 0))
+        shapes[name] = shape
+        if shape.elements and several_outputs:
+            shapes[name] = shape.elements[0]
+            for output, element in enumerate(shape.elements):
+                refs[f"{name}.{output}"] = Ref(number, output)
+                shapes[f"{name}.{output}"] = element
+    return tuple(steps), refs
