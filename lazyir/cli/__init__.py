@@ -1,0 +1,42 @@
+"""The command line. Each module here with a `command` is one command, and imports the stages only when it runs."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+from lazyir.errors import Error
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            from lazyir.render.escape import printable
+
+            click.echo(f"error: {printable(str(error))}", err=True)
+            ctx.exit(2)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="lazyir")
+def main() -> None:
+    """Find where and why a lazily traced PyTorch/XLA program went wrong.
+
+    \b
+    Examples:
+      lazyir watch train.py                      find the guilty line in a live program
+      lazyir check dump.txt                      prove faults from a dump alone
+      lazyir run dump.txt --input '0=[4,4,4]'    run a dump in NumPy
+      lazyir diff steps.txt.0                    explain each recompile
+      lazyir show dump.txt -o dump.html          draw it
+
+    The exit status is 0 if no error was found, 1 if one was, and 2 for unusable input.
+    """
+
+
+for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    if _command := getattr(importlib.import_module(_module.name), "command", None):
+        main.add_command(_command)

@@ -1,0 +1,1 @@
+"""Watch a live program. The only package that imports torch or torch_xla."""

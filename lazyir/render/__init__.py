@@ -1,0 +1,1 @@
+"""Graphs and findings as terminal text, JSON, SARIF, DOT, SVG and HTML."""
