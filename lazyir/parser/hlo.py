@@ -1,0 +1,168 @@
+"""Read the lines of one HLO module."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lazyir.errors import InputError
+from lazyir.ir import Damage, Graph, Node, Source
+from lazyir.parser.hlo_lines import NAME, Unfinished, read_fields, read_instruction, unquote, with_sigil
+
+_MODULE = re.compile(r"HloModule +([^\s,]+).*")
+_HEADER = re.compile(rf"(ENTRY +)?({NAME})(?: *\(.*\) *-> .*?)?(?:, .*?)? *\{{")
+_END = re.compile(r"\}(?:, \w+=.*| *//.*)?")
+_TABLE = re.compile(r"FileNames|FunctionNames|FileLocations|StackFrames")
+_ROW = re.compile(r'(\d+) (".*"|\{.*\})')
+_GAP = re.compile(r"[\[(<]?(?:\.{3,}|…).*")
+
+HLO_INSTRUCTION = re.compile(rf"(?:ROOT +)?{NAME} += +\(*(?:\w+\[|\)).*? [a-z][\w\-]*\(")
+"""Matches the start of an instruction, and no line of lazy IR."""
+
+HLO_LINE = re.compile(
+    "|".join([HLO_INSTRUCTION.pattern, *(f"(?:{line.pattern})$" for line in (_MODULE, _HEADER, _END, _TABLE, _ROW))])
+)
+"""Matches any stripped line that a module can hold."""
+
+_MOST_CONTINUED_LINES = 1_000
+
+
+@dataclass
+class _Computation:
+    name: str
+    line: int
+    entry: bool = False
+    nodes: list[Node] = field(default_factory=list)
+    frames: dict[int, str] = field(default_factory=dict)
+    """Stack frame ids by position in `nodes`."""
+
+
+def read_hlo(lines: Iterable[tuple[int, str]], file: str | None = None) -> Graph:
+    """The entry computation of the module whose stripped lines are `lines`, each with its line number."""
+    module = _Module()
+    pending = list(lines)[::-1]
+    first = pending[-1][0] if pending else 0
+    while pending:
+        module.take(pending)
+    return module.graph(file, first)
+
+
+class _Module:
+    def __init__(self) -> None:
+        self.name = ""
+        self.computations: list[_Computation] = []
+        self.open: _Computation | None = None
+        self.tables: dict[str, dict[str, str]] = {}
+        self.table: dict[str, str] = {}
+        self.damage: list[Damage] = []
+        self.truncated = False
+
+    def take(self, pending: list[tuple[int, str]]) -> None:
+        """Read the last of `pending`, with the lines that continue it."""
+        number, text = pending.pop()
+        if " = " not in text and self._take_frame(number, text):
+            return
+        if text.startswith("//"):
+            return
+        try:
+            try:
+                node, frame = read_instruction(number, text)
+            except Unfinished:
+                node, frame = read_instruction(number, _continued(text, pending))
+        except ValueError as error:
+            self.truncated |= text.endswith(("...", "…"))
+            self.damage.append(Damage(number, text, str(error)))
+            return
+        if self.open is None:
+            self.truncated = True
+            self._start(_Computation(f"%excerpt.{number}", number))
+            assert self.open
+        if frame:
+            self.open.frames[len(self.open.nodes)] = frame
+        self.open.nodes.append(node)
+
+    def _take_frame(self, number: int, text: str) -> bool:
+        """Read a line that is no instruction, and say whether it was understood."""
+        if _END.fullmatch(text):
+            self.open = None
+        elif module := _MODULE.fullmatch(text):
+            self.name = module[1]
+        elif header := _HEADER.fullmatch(text):
+            self.truncated |= self.open is not None
+            self._start(_Computation(with_sigil(header[2]), number, entry=bool(header[1])))
+        elif _TABLE.fullmatch(text):
+            self.table = self.tables.setdefault(text, {})
+        elif self.tables and (row := _ROW.fullmatch(text)):
+            self.table[row[1]] = row[2]
+        elif _GAP.fullmatch(text):
+            self.truncated = True
+        else:
+            return not text
+        return True
+
+    def _start(self, computation: _Computation) -> None:
+        self.open = computation
+        self.computations.append(computation)
+
+    def graph(self, file: str | None, line: int) -> Graph:
+        entry = next((computation for computation in self.computations if computation.entry), None)
+        if entry is None and self.computations and (not self.name or self.computations[-1].name[:9] == "%excerpt."):
+            entry = self.computations[-1]
+        self.truncated |= self.open is not None or entry is None
+        if self.damage and not self.truncated:
+            number, text, reason = self.damage[0]
+            place = f"{file}:{number}" if file else f"line {number}"
+            raise InputError(f"{place}: cannot read this HLO instruction, because {reason}: {text[:200]}")
+        others = {
+            part.name: Graph(
+                self._nodes(part), "hlo", name=part.name, file=file, line=part.line, truncated=self.truncated
+            )
+            for part in self.computations
+            if part is not entry
+        }
+        return Graph(
+            self._nodes(entry) if entry else (),
+            "hlo",
+            others,
+            name=self.name or (entry.name[1:] if entry else ""),
+            file=file,
+            line=line,
+            truncated=self.truncated,
+            damage=tuple(self.damage),
+        )
+
+    def _nodes(self, computation: _Computation) -> tuple[Node, ...]:
+        nodes = computation.nodes
+        sources = {frame: self._source(frame) for frame in set(computation.frames.values())}
+        for position, frame in computation.frames.items():
+            nodes[position] = nodes[position]._replace(source=sources[frame])
+        if nodes and not self.truncated and all(node.root is None for node in reversed(nodes)):
+            nodes[-1] = nodes[-1]._replace(root=0)  # As XLA's own parser does.
+        return tuple(nodes)
+
+    def _source(self, frame: str) -> Source | None:
+        try:
+            location = read_fields(self.tables["StackFrames"][frame])["file_location_id"]
+            fields = read_fields(self.tables["FileLocations"][location])
+            file = unquote(self.tables["FileNames"][fields["file_name_id"]])
+            function = unquote(self.tables["FunctionNames"][fields["function_name_id"]])
+            return Source(file, int(fields["line"]), function)
+        except (KeyError, ValueError):
+            return None  # The tables stand at the top of a module, where an excerpt lacks them.
+
+
+def _continued(text: str, pending: list[tuple[int, str]]) -> str:
+    """`text` joined with the lines that finish it, which leave `pending`; or as it is if none do."""
+    joined = text
+    for count, (_, line) in enumerate(reversed(pending[-_MOST_CONTINUED_LINES:]), 1):
+        if HLO_INSTRUCTION.match(line) or (line == "}" and count == len(pending)):
+            break
+        joined += " " + line
+        try:
+            read_instruction(0, joined)
+        except Unfinished:
+            continue
+        except ValueError:
+            break
+        del pending[-count:]
+        return joined
+    return text

@@ -1,0 +1,120 @@
+"""Read one instruction of HLO text."""
+
+import codecs
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from lazyir.ir import Attrs, Node, Source
+from lazyir.parser.shapes import read_shape
+
+NAME = r"%?[\w.\-]+"
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_INSTRUCTION = re.compile(rf"(ROOT +)?({NAME}) += +(\S+|.+?) +([a-z][\w\-]*)\((.*)")
+_OPERAND = re.compile(r"(?<![^ ,/])(%[\w.\-]+|[A-Za-z_][\w.\-]*) *(?=,|$)")
+_PARENTHESIS = re.compile(r"[()]")
+_PUNCTUATION = re.compile(rf'{_STRING}|/\*.*?\*/|//.*|[,(){{}}\[\]"]')
+_ATTRIBUTE = re.compile(r"\s*(?:/\*.*?\*/\s*)?([\w\-]+) *= *(.*?)\s*")
+_FIELD = re.compile(rf'(\w+)=({_STRING}|[^\s{{}}"]+)')
+_HELD_IN_PARENTHESES = {"parameter": "number", "constant": "value"}
+_NO_ATTRS = Attrs()
+
+
+class Unfinished(ValueError):
+    """The instruction is cut short, or goes on in the next line."""
+
+
+class _Tail(NamedTuple):
+    attrs: Attrs
+    scope: str = ""
+    source: Source | None = None
+    frame: str | None = None
+
+
+def read_instruction(number: int, text: str) -> tuple[Node, str | None]:
+    """The node, and the id of its stack frame if only that gives its source. Raises ValueError."""
+    match = _INSTRUCTION.fullmatch(text)
+    if not match:
+        raise ValueError("it is not of the form `%name = shape opcode(operands)`")
+    root, name, shape, op, rest = match.groups()
+    end = _closing(rest)
+    attrs, scope, source, frame = _read_tail(rest[end + 1 :])
+    operands: tuple[str, ...] = ()
+    if op in _HELD_IN_PARENTHESES:
+        attrs = _shared(((_HELD_IN_PARENTHESES[op], rest[:end].strip()), *attrs.items()))
+    else:
+        operands = tuple([x if x[0] == "%" else "%" + x for x in _OPERAND.findall(rest, 0, end)])
+    position = 0 if root else None
+    return Node(with_sigil(name), op, read_shape(shape), operands, attrs, position, scope, source, number, text), frame
+
+
+def with_sigil(name: str) -> str:
+    return name if name[0] == "%" else "%" + name
+
+
+def _closing(text: str) -> int:
+    """Where the parenthesis closes that opened just before `text`."""
+    end = text.find(")")
+    if end >= 0 and text.find("(", 0, end) < 0:
+        return end
+    depth = 1
+    for parenthesis in _PARENTHESIS.finditer(text):
+        depth += 1 if parenthesis[0] == "(" else -1
+        if not depth:
+            return parenthesis.start()
+    raise Unfinished("its list of operands does not end")
+
+
+@lru_cache(maxsize=1 << 14)
+def _read_tail(text: str) -> _Tail:
+    before, *items = _split(text)
+    if before.strip():
+        raise ValueError(f"{before.strip()[:40]!r} follows its operands")
+    if items and not items[-1].strip():
+        raise Unfinished("it ends in a comma")
+    attrs = {}
+    for item in items:
+        if not (attribute := _ATTRIBUTE.fullmatch(item)):
+            raise ValueError(f"{item.strip()[:40]!r} is not of the form `name=value`")
+        attrs[attribute[1]] = attribute[2]
+    metadata = read_fields(attrs.pop("metadata", ""))
+    shared, scope = _shared(tuple(attrs.items())) if attrs else _NO_ATTRS, metadata.get("op_name", "")
+    if "source_file" in metadata:
+        return _Tail(shared, scope, Source(metadata["source_file"], int(metadata.get("source_line", 0))))
+    return _Tail(shared, scope, frame=metadata.get("stack_frame_id"))
+
+
+_shared = lru_cache(maxsize=1 << 14)(Attrs)
+
+
+def _split(text: str) -> list[str]:
+    """`text` cut at the commas outside brackets and strings, without a trailing comment."""
+    parts, start, depth, end = [], 0, 0, len(text)
+    for token in _PUNCTUATION.finditer(text):
+        mark = token[0]
+        if mark == "," and not depth:
+            parts.append(text[start : token.start()])
+            start = token.end()
+        elif mark == '"':
+            raise Unfinished("a string in it does not end")
+        elif mark.startswith("//") and not depth:
+            end = token.start()
+        else:
+            depth += (mark in ("(", "[", "{")) - (mark in (")", "]", "}"))
+    if depth:
+        raise (Unfinished if depth > 0 else ValueError)("its brackets do not match")
+    return [*parts, text[start:end]]
+
+
+def read_fields(text: str) -> dict[str, str]:
+    """The items of `{op_name="a" source_line=3}`."""
+    return {name: unquote(value) for name, value in _FIELD.findall(text)}
+
+
+def unquote(text: str) -> str:
+    """The content of a string with C escapes."""
+    if not text.startswith('"'):
+        return text
+    if "\\" not in text:
+        return text[1:-1]
+    return codecs.decode(text[1:-1].encode(), "unicode_escape").encode("latin-1").decode(errors="replace")
