@@ -1,0 +1,124 @@
+"""XLA's general convolution, as matrix products over patches that are copied a cache-sized piece at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyir.ops.dtypes import Array
+from lazyir.ops.kernels.dot import matmul
+from lazyir.ops.kernels.windows import Span, Window, sliding, window_counts
+
+_PIECE = 1 << 18
+"""How many elements of patches to copy at a time."""
+_LEAST_COLUMNS = 512
+"""With fewer, BLAS spends its time on packing the weights."""
+
+
+class Dimensions(NamedTuple):
+    """Which dimensions play which part."""
+
+    lhs: Sequence[int]
+    """Batch, feature, then the spatial ones."""
+    rhs: Sequence[int]
+    """Output feature, input feature, then the spatial ones."""
+    out: Sequence[int]
+    """Batch, feature, then the spatial ones."""
+
+
+def convolve(
+    lhs: Array,
+    rhs: Array,
+    window: Window,
+    dimensions: Dimensions | None = None,
+    feature_groups: int = 1,
+    batch_groups: int = 1,
+) -> Array:
+    """XLA's ConvGeneralDilated. `window` has one span for each spatial dimension; the default order is PyTorch's."""
+    if dimensions:
+        lhs, rhs = lhs.transpose(dimensions.lhs), rhs.transpose(dimensions.rhs)
+    dtype = np.result_type(lhs, rhs)
+    groups = feature_groups * batch_groups
+    batch, features, *lengths = lhs.shape
+    if batch_groups > 1:
+        x = lhs.reshape(groups, batch // groups, features, *lengths).swapaxes(0, 1)
+    else:
+        x = lhs.reshape(batch, groups, features // groups, *lengths)
+    weight = rhs.reshape(groups, rhs.shape[0] // groups, *rhs.shape[1:])
+    weight = np.flip(weight, [dim for dim, span in enumerate(window, 3) if span.reversed])
+    counts = window_counts(lengths, window)
+    result = np.zeros((x.shape[0], *weight.shape[:2], *counts), dtype)
+    for phase in product(*map(_phases, window, lengths)):
+        places, kept, spans = zip(*phase, strict=True) if phase else ((), (), ())
+        part, taps = result[(..., *places)], weight[(..., *kept)]
+        if part.size and taps.size:
+            long_window = math.prod(taps.shape[3:]) > math.prod(part.shape[3:])
+            (_sum_over_features if long_window else _fill_by_rows)(part, x, taps, spans)
+    result = result.reshape(x.shape[0], rhs.shape[0], *counts)
+    return result.transpose(np.argsort(dimensions.out)) if dimensions else result
+
+
+def _phases(span: Span, length: int) -> list[tuple[slice, slice, Span]]:
+    """Split a dimension with base dilation into dense ones, which never multiply by the zeros in between.
+
+    Each is given as the places of the result that it fills, the taps that it uses, and its span.
+    """
+    period, common = span.base_dilation, math.gcd(span.base_dilation, span.dilation)
+    phases = []
+    for place in range(min(period, span.fits(length))):
+        starts = (place * span.stride + tap * span.dilation - span.low for tap in range(min(span.size, period)))
+        for tap, start in enumerate(starts):
+            if start % period == 0:
+                size = len(range(tap, span.size, period // common))
+                dense = Span(size, span.stride, -start // period, dilation=span.dilation // common)
+                count = len(range(place, span.fits(length), period))
+                high = (count - 1) * span.stride + dense.reach - dense.low - length
+                phases.append(
+                    (slice(place, None, period), slice(tap, None, period // common), dense._replace(high=high))
+                )
+                break
+    return phases
+
+
+def _pieces(total: int, step: int) -> Iterator[slice]:
+    step = max(step, 1)
+    return (slice(start, start + step) for start in range(0, total, step))
+
+
+def _fill_by_rows(result: Array, x: Array, weight: Array, window: Window) -> None:
+    """The usual case. Operands are `[batch, group, feature, ...]` and `[group, output, feature, ...]`."""
+    batch, groups, outputs, *counts = result.shape
+    rank, depth, plane = len(window), weight[0, 0].size, math.prod(counts)
+    matrices = np.ascontiguousarray(weight).reshape(groups, outputs, depth)
+    columns = max(_LEAST_COLUMNS, _PIECE // depth)
+    order = (1, 2, *range(3 + rank, 3 + 2 * rank), 0, *range(3, 3 + rank))
+    bands = [(band,) for band in _pieces(counts[0], columns * counts[0] // plane)] if rank else [()]
+    for some in _pieces(groups, _PIECE // (depth * min(columns, batch * plane))):
+        for samples in _pieces(batch, columns // plane):
+            windows = sliding(x[samples, some], window, 0)
+            for band in bands:
+                target = result[samples, some][(slice(None),) * 3 + band]
+                patches = windows[(slice(None),) * 3 + band].transpose(order).reshape(target.shape[1], depth, -1)
+                target = np.moveaxis(target, 0, 2)
+                target[...] = matmul(matrices[some], patches).reshape(target.shape)
+
+
+def _sum_over_features(result: Array, x: Array, weight: Array, window: Window) -> None:
+    """For a window that is larger than the result, as in a weight's gradient: patches are copied along the window."""
+    batch, groups, outputs, *counts = result.shape
+    rank, features, taps = len(window), weight.shape[2], math.prod(weight.shape[3:])
+    rows = batch * math.prod(counts)
+    depth = max(_LEAST_COLUMNS, _PIECE // rows)
+    order = (1, 0, *range(3, 3 + rank), 2, *range(3 + rank, 3 + 2 * rank))
+    bands = list(_pieces(weight.shape[3], depth * weight.shape[3] // taps))
+    for some in _pieces(groups, _PIECE // (rows * min(depth, features * taps))):
+        target = np.moveaxis(result[:, some], 0, 2)
+        total = np.zeros((len(target), outputs, rows), result.dtype)
+        for part in _pieces(features, depth // taps):
+            windows = sliding(x[:, some, part], window, 0)
+            for band in bands:
+                patches = windows[(slice(None),) * (3 + rank) + (band,)].transpose(order).reshape(len(target), rows, -1)
+                total += matmul(weight[some, :, part, band].reshape(len(target), outputs, -1), patches.swapaxes(1, 2))
+        target[...] = total.reshape(target.shape)
