@@ -1,0 +1,238 @@
+"""Why a graph differs from the nearest one that was compiled before it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from lazyir.ir import Graph, Node, Source
+from lazyir.ops.program import Step
+from lazyir.ops.resolve import resolve
+from lazyir.verify.diff import Change, Diff
+from lazyir.verify.outline import CONSTANT_OPS, Outline
+
+Kind = Literal["shape", "index", "scalar", "attribute", "branch", "growth", "results", "hidden-attribute", "buffers"]
+Culprits = tuple[tuple[int, str], ...]
+
+_POSITIONED = (
+    *("xla::select", "xla::unselect", "xla::generic_slice", "xla::update_slice", "xla::as_strided_view_update"),
+    *("aten::as_strided", "aten::diagonal", "xla::diagonal_view_update", "aten::roll", "aten::tril", "aten::triu"),
+    *("slice", "pad", "dynamic-slice", "dynamic-update-slice"),
+)
+"""Ops whose settings are usually a position that the program computed in Python."""
+_TAKES_ALPHA = ("aten::add", "aten::sub", "aten::rsub")
+_LIBRARY = re.compile(r"(^|[/\\])((site|dist)-packages|torch|torch_xla|lib[/\\]python[\d.]+)[/\\]|^<frozen ")
+_SYNCS = ("sync", "mark_step")
+_MOST_CULPRITS = 6
+
+_REMEDIES: dict[Kind, str] = {
+    "shape": "pad the data to one size, or to a few fixed sizes, and mask the padding; drop or pad a short last batch",
+    "index": "keep the position in a tensor on the device, and use index_select, index_copy_ or a mask with it",
+    "scalar": "pass the value as a tensor made on the CPU: torch.tensor(value).to(device)",
+    "attribute": "keep this setting the same in every step, or compute the op from tensors that hold it",
+    "branch": "trace the same ops in every step: choose with torch.where instead of `if`, and fix loop counts",
+    "growth": "end each iteration with torch_xla.sync() (xm.mark_step() in older releases), before reading any value",
+    "results": "keep the same tensors alive at every sync: delete those that the next step does not need",
+    "hidden-attribute": "move a changing Python index or scalar into a tensor on the device. To see which value it is, "
+    "record again with XLA_SAVE_TENSORS_FMT=hlo, or run the program under `lazyir watch`",
+    "buffers": "pass a changing scalar as torch.tensor(value).to(device), which never shares a buffer, and update the "
+    "same tensors in place in every step",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What made a step trace another graph."""
+
+    kind: Kind
+    message: str
+    culprits: Culprits
+    """Indices into the new graph's nodes, the likeliest first, each with a remark."""
+    source: Source | None
+    """The user's line: that of a culprit, or else the one that ran the graph."""
+
+    @property
+    def remedy(self) -> str:
+        return _REMEDIES[self.kind]
+
+
+def user_frames(graph: Graph) -> list[Source]:
+    """The part of the stack that ran `graph` which is the user's own code, innermost first."""
+    return [frame for frame in graph.record.frames if not _LIBRARY.search(frame.file)] if graph.record else []
+
+
+def ends_a_step(graph: Graph) -> bool:
+    """Whether `graph` was run by a sync of all live tensors, rather than by reading a value."""
+    return graph.record is not None and any(frame.function in _SYNCS for frame in graph.record.frames[:1])
+
+
+def find_cause(diff: Diff, old: Outline, new: Outline, *, runs_again: bool) -> Cause:
+    """Explain `diff`. `runs_again` says whether a later step reuses the new graph."""
+    kind, message, culprits = (
+        _growth(diff, old, new, runs_again)
+        or _input_shape(diff, new)
+        or _branch(diff, old, new)
+        or _baked_in(diff, new)
+        or _results(diff)
+        or _unprinted(old, new)
+    )
+    culprits = culprits[:_MOST_CULPRITS]
+    return Cause(kind, message, culprits, _user_line(new.graph, [new.nodes[number] for number, _ in culprits]))
+
+
+_Explanation = tuple[Kind, str, Culprits]
+
+
+def _growth(diff: Diff, old: Outline, new: Outline, runs_again: bool) -> _Explanation | None:
+    """A sync cuts every pending graph, so only a graph that is run by reading a value can carry over old work."""
+    added = [number for number in diff.added if new.kinds[number]]
+    removed = [number for number in diff.removed if old.kinds[number]]
+    repeats = [number for number in added if new.labels[number] in old.census]
+    if runs_again or ends_a_step(new.graph) or not repeats or 4 * len(repeats) < len(added):
+        return None
+    if 10 * len(removed) > len(added) or any("shape" in c.aspects and new.is_input(c.new) for c in diff.changed):
+        return None
+    message = (
+        f"the graph grew from {len(old.nodes):,} to {len(new.nodes):,} nodes: with no sync, it redoes earlier steps"
+    )
+    return "growth", message, tuple((number, "one more repeat of earlier work") for number in repeats[:1])
+
+
+def _input_shape(diff: Diff, new: Outline) -> _Explanation | None:
+    resized = [change for change in diff.changed if change.aspects & {"shape", "op"} == {"shape"}]
+    inputs = [change for change in resized if new.is_input(change.new)]
+    if not inputs:
+        return None
+    first = next(difference for difference in inputs[0].differences if difference.aspect == "shape")
+    reader = next((number for number, operands in enumerate(new.operands) if inputs[0].new in operands), None)
+    culprits = (
+        *_remarks(inputs[:1]),
+        *([] if reader is None else [(reader, "first read here")]),
+        *_remarks(inputs[1:]),
+    )
+    return "shape", f"an input changed shape from {first.old} to {first.new}", culprits
+
+
+def _branch(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
+    added = [number for number in diff.added if new.kinds[number]]
+    removed = [number for number in diff.removed if old.kinds[number]]
+    replaced = [change for change in diff.changed if "op" in change.aspects and new.kinds[change.new]]
+    if not (added or removed or replaced) or _only_a_scalar_moved(diff, old, new):
+        return None
+    rewired = [change for change in diff.changed if "operands" in change.aspects]
+    culprits = (*_remarks(replaced), *((number, "new in this step") for number in added), *_remarks(rewired))
+    parts = [
+        f"{_ops(nodes)} {verb}"
+        for verb, nodes in (
+            ("added", [new.nodes[number] for number in added] + [new.nodes[change.new] for change in replaced]),
+            ("removed", [old.nodes[number] for number in removed] + [old.nodes[change.old] for change in replaced]),
+        )
+        if nodes
+    ]
+    return "branch", f"the step traced other ops: {'; '.join(parts)}", culprits
+
+
+def _only_a_scalar_moved(diff: Diff, old: Outline, new: Outline) -> bool:
+    """Whether all that came and went is the plumbing of a scalar that is a constant on one side only."""
+    plumbing = ("aten::expand", "xla::cast", "broadcast", "reshape", "convert")
+    nodes = [*(new.nodes[number] for number in diff.added), *(old.nodes[number] for number in diff.removed)]
+    swapped = [change for change in diff.changed if "op" in change.aspects]
+    return (
+        bool(swapped)
+        and not any(new.kinds[change.new] for change in swapped)
+        and all(node.op in plumbing or not (node.operands or node.shape.dims) for node in nodes)
+    )
+
+
+def _baked_in(diff: Diff, new: Outline) -> _Explanation | None:
+    """The first node that changed by itself, rather than because its operands did."""
+    changes = [change for change in diff.changed if change.aspects & {"op", "shape", "attribute"}]
+    resized = {change.new for change in changes if "shape" in change.aspects}
+    origins = [change for change in changes if resized.isdisjoint(new.operands[change.new])]
+    if not origins:
+        return None
+    first, culprits = origins[0], _remarks(origins)
+    node = new.nodes[first.new]
+    detail = next(d for aspect in ("op", "attribute", "shape") for d in first.differences if d.aspect == aspect)
+    if not node.operands and "op" in first.aspects:
+        turn = "became" if node.op in CONSTANT_OPS else "stopped being"
+        return "scalar", f"a Python scalar {turn} a constant of the graph, as 0, 1 and -1 do", culprits
+    reader = next((new.nodes[n].op for n, operands in enumerate(new.operands) if first.new in operands), "")
+    if node.op in _POSITIONED or (node.op in CONSTANT_OPS and reader in _POSITIONED):
+        return "index", f"a Python index is part of the graph ({node.op}, {detail})", culprits
+    if "shape" in first.aspects:
+        return "shape", f"a size computed in Python is part of the graph ({node.op}, {detail})", culprits
+    if node.op in CONSTANT_OPS:
+        return "scalar", f"a Python scalar is a constant of the graph ({detail})", culprits
+    return "attribute", f"a setting of {node.op} changed ({detail})", culprits
+
+
+def _results(diff: Diff) -> _Explanation | None:
+    if rewired := [change for change in diff.changed if "operands" in change.aspects]:
+        return "branch", "the same ops read other tensors", _remarks(rewired)
+    moved = [change for change in diff.changed if "root" in change.aspects]
+    if moved or diff.added or diff.removed:
+        culprits = (*_remarks(moved), *((number, "new in this step") for number in diff.added))
+        return "results", "the same computation has other results, or has them in another order", culprits
+    return None
+
+
+def _unprinted(old: Outline, new: Outline) -> _Explanation:
+    """Equal texts. The hash of each result tells which part of the graph hides the change."""
+    before, after = (side.graph.record.root_hashes if side.graph.record else () for side in (old, new))
+    if before and before == after:
+        message = (
+            "the computation is the same, so its buffers differ: two scalars are equal in only one of the steps, other "
+            "inputs are updated in place, or the file holds runs with different settings"
+        )
+        return "buffers", message, ()
+    unchanged = {position for position, (was, now) in enumerate(zip(before, after, strict=False)) if was == now}
+    cleared = new.ancestors([root for root in new.roots if new.nodes[root].root in unchanged])
+    program = resolve(new.graph)
+    alphas = {step.args[2].step for step in program.named(*_TAKES_ALPHA) if len(step.args) == 3}
+    suspects = [step for step in program.steps if step.number not in cleared and _hides(step)]
+    suspects.sort(key=lambda s: (s.number in alphas, s.node.op not in _POSITIONED, s.node.op not in CONSTANT_OPS))
+    message = "the text is the same but the hash is not, so something changed that the dump does not print"
+    if suspects:
+        count = "the only candidate is" if len(suspects) == 1 else f"the likeliest of {len(suspects):,} candidates is"
+        message += f"; {count} {_hides(suspects[0])} of {suspects[0].node.op}"
+    else:
+        message += ", such as a sharding or which output of a node is a result"
+    return "hidden-attribute", message, tuple((step.number, f"does not show {_hides(step)}") for step in suspects)
+
+
+def _hides(step: Step) -> str:
+    """What the line of `step` leaves open, if anything."""
+    reading, node = step.reading, step.node
+    if names := (*reading.missing, *reading.assumed):
+        return ", ".join(f"`{name}`" for name in names)
+    if node.op in CONSTANT_OPS and "." in node.attrs.get("value", ""):
+        return "the later digits of `value`"
+    return "the settings" if reading.op is None and node.operands and not node.attrs else ""
+
+
+def _remarks(changes: Sequence[Change]) -> Culprits:
+    return tuple((change.new, "; ".join(map(str, change.differences))) for change in changes[:_MOST_CULPRITS])
+
+
+def _ops(nodes: Sequence[Node]) -> str:
+    names = list(dict.fromkeys(node.op for node in nodes))
+    listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+    return listed if len(nodes) == len(names) <= 3 else f"{len(nodes):,} nodes ({listed})"
+
+
+def _user_line(graph: Graph, culprits: Sequence[Node]) -> Source | None:
+    """A node's location has only a file's base name, often inside torch; the stack shows which are the user's."""
+    frames = user_frames(graph)
+    paths = {_base_name(frame.file): frame.file for frame in frames}
+    sources = [node.source for node in culprits if node.source]
+    for source in sources:
+        if path := paths.get(_base_name(source.file)):
+            return source._replace(file=path)
+    return next(iter([*sources, *frames]), None)
+
+
+def _base_name(path: str) -> str:
+    return re.split(r"[/\\]", path)[-1]

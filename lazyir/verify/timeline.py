@@ -1,0 +1,166 @@
+"""The executions of one process: which were compiled, and why a step was compiled again."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lazyir.ir import Graph, Source
+from lazyir.ops.program import INPUT_OPS
+from lazyir.verify.causes import Cause, ends_a_step, find_cause, user_frames
+from lazyir.verify.diff import Diff, diff_outlines
+from lazyir.verify.outline import Outline
+
+_RECENT = 8
+"""How many of the graphs last compiled at a line are tried as the nearest."""
+_WARM_UP_STEPS = 3
+_LEAST_SIMILARITY = 0.5
+_LEAST_TELLING = 8
+"""With fewer nodes, two unrelated lines may well apply the same ops."""
+
+
+@dataclass(frozen=True)
+class Recompile:
+    """A graph that is another version of one compiled before."""
+
+    nearest: int
+    """The number of the execution that compiled the most similar earlier graph."""
+    diff: Diff
+    cause: Cause
+    warm_up: bool = False
+    """The first steps of a loop differ from the rest once, as when an optimizer creates its state."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One run of a graph."""
+
+    number: int
+    graph: Graph
+    compiled_at: int
+    """The number of the first execution with the same hash: its own, if it was compiled."""
+    recompile: Recompile | None = None
+
+    @property
+    def status(self) -> Literal["compiled", "cached", "warm-up", "recompiled"]:
+        if self.recompile:
+            return "warm-up" if self.recompile.warm_up else "recompiled"
+        return "compiled" if self.compiled_at == self.number else "cached"
+
+    @property
+    def trigger(self) -> Source | None:
+        """The user's line that ran the graph."""
+        return next(iter(user_frames(self.graph)), None)
+
+
+def timeline(graphs: Iterable[Graph]) -> tuple[Execution, ...]:
+    """The executions that `graphs`, in order, stand for. Work is done only for those that were compiled."""
+    executions = cache_hits(graphs)
+    runs = Counter(execution.compiled_at for execution in executions)
+    history = _History()
+    by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for number, execution in enumerate(executions):
+        by_site[_site(execution.graph)].append(number)
+        if execution.compiled_at == number and len(runs) > 1:
+            executions[number] = replace(execution, recompile=history.add(execution, runs_again=runs[number] > 1))
+    for numbers in by_site.values():
+        for execution in _warm_up([executions[number] for number in numbers], runs):
+            executions[execution.number] = execution
+    return tuple(executions)
+
+
+def cache_hits(graphs: Iterable[Graph]) -> list[Execution]:
+    """The executions with their `compiled_at`, and no explanations."""
+    first: dict[Hashable, int] = {}
+    texts: dict[int, Hashable] = {}
+    executions = []
+    for number, graph in enumerate(graphs):
+        record = graph.record
+        key: Hashable
+        if record and record.hash:
+            key = record.hash
+        elif record and record.root_hashes:
+            # Before 2.2 the graph's hash is not printed. It adds to the root hashes the inputs and the kind of sync.
+            if id(graph.nodes) not in texts:
+                texts[id(graph.nodes)] = sum(node.op in INPUT_OPS for node in graph.nodes)
+            key = (record.root_hashes, texts[id(graph.nodes)], ends_a_step(graph))
+        else:
+            if -id(graph.nodes) not in texts:
+                texts[-id(graph.nodes)] = Outline(graph).fingerprint
+            key = texts[-id(graph.nodes)]
+        executions.append(Execution(number, graph, first.setdefault(key, number)))
+    return executions
+
+
+def _site(graph: Graph) -> Hashable:
+    return graph.record.frames if graph.record else ()
+
+
+class _History:
+    """The graphs compiled so far, by the stack that ran them and by the ops that they apply."""
+
+    def __init__(self) -> None:
+        self._outlines: dict[int, Outline] = {}
+        self._by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
+        self._by_skeleton: dict[Hashable, int] = {}
+
+    def add(self, execution: Execution, *, runs_again: bool) -> Recompile | None:
+        new, site = Outline(execution.graph), _site(execution.graph)
+        here = self._by_site[site][-_RECENT:]
+        if (site, new.skeleton) in self._by_skeleton:
+            here.append(self._by_skeleton[site, new.skeleton])
+        elsewhere = self._by_skeleton.get(new.skeleton)
+        self._outlines[execution.number] = new
+        self._by_site[site].append(execution.number)
+        self._by_skeleton[site, new.skeleton] = self._by_skeleton[new.skeleton] = execution.number
+        if here:
+            nearest = min(here, key=lambda number: (_distance(self._outlines[number], new), -number))
+            recompile = self._compare(nearest, new, runs_again)
+            if recompile.diff.similarity >= _LEAST_SIMILARITY or recompile.cause.kind == "growth":
+                return recompile
+        if elsewhere is not None and _same_code(self._outlines[elsewhere], new):
+            recompile = self._compare(elsewhere, new, runs_again)
+            if recompile.cause.kind not in ("buffers", "results", "branch"):
+                return recompile
+        return None
+
+    def _compare(self, nearest: int, new: Outline, runs_again: bool) -> Recompile:
+        old = self._outlines[nearest]
+        diff = diff_outlines(old, new)
+        return Recompile(nearest, diff, find_cause(diff, old, new, runs_again=runs_again))
+
+
+def _distance(old: Outline, new: Outline) -> int:
+    return (old.census - new.census).total() + (new.census - old.census).total()
+
+
+def _same_code(old: Outline, new: Outline) -> bool:
+    """Whether two graphs with one skeleton, run from different lines, were traced by the same code."""
+    lines = [{node.source for node in side.nodes if node.operands} - {None} for side in (old, new)]
+    if lines[0] != lines[1]:
+        return False
+    files = [frame.file for frame in user_frames(new.graph)]
+    own = any(file.endswith(line.file) for line in lines[1] if line for file in files)
+    return own or len(new.nodes) >= _LEAST_TELLING
+
+
+def _warm_up(at_site: Sequence[Execution], runs: Counter[int]) -> Iterable[Execution]:
+    """Those of the first executions of one line that only lead up to the graph which it then keeps."""
+    settled = any(runs[execution.compiled_at] > 1 for execution in at_site[: _WARM_UP_STEPS + 1])
+    for execution in at_site[: _WARM_UP_STEPS + 1]:
+        recompile = execution.recompile
+        if recompile and runs[recompile.nearest] == 1:
+            one_off = settled and recompile.cause.kind in ("branch", "results", "buffers")
+            if one_off or (_picks_up_state(recompile) and execution.number <= at_site[:_WARM_UP_STEPS][-1].number):
+                yield replace(execution, recompile=replace(recompile, warm_up=True))
+        if runs[execution.compiled_at] > 1:
+            return
+
+
+def _picks_up_state(recompile: Recompile) -> bool:
+    """Whether the step reads tensors from the device that the earlier one had yet to create."""
+    diff = recompile.diff
+    inputs = [sum(node.op in INPUT_OPS and node.shape.rank > 0 for node in g.nodes) for g in (diff.old, diff.new)]
+    return recompile.cause.kind == "branch" and inputs[1] > inputs[0] and ends_a_step(diff.new)
