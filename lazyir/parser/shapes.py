@@ -8,6 +8,8 @@ from lazyir.ir import Shape
 _ARRAY = re.compile(r"(\w+)\[((?:(?:<=)?\d+(?:,\s*(?:<=)?\d+)*)?)\](?:\{([\d, ]*)(?::([^{}]*))?\})?")
 _TOKEN = re.compile(rf"[\s,]*(?:/\*.*?\*/\s*)?(?:(?P<array>{_ARRAY.pattern})|(?P<bracket>[()]))")
 
+_TORCH_NAMES = {"f32": "Float", "f64": "Double", "s64": "Long"}
+
 
 @lru_cache(maxsize=1 << 14)
 def read_shape(text: str) -> Shape:
@@ -39,3 +41,9 @@ def _array(dtype: str, sizes: str, layout: str | None, tiling: str | None) -> Sh
         tuple(axis for axis, size in enumerate(dims) if size.startswith("<=")),
         tiling=tiling or "",
     )
+
+
+def torch_shape(shape: Shape) -> str:
+    """`shape` as `torch._lazy` prints it."""
+    arrays = shape.elements if shape.is_tuple else (shape,)
+    return f"[{', '.join(a._replace(dtype=_TORCH_NAMES.get(a.dtype, a.dtype)).brief() for a in arrays)}]"
