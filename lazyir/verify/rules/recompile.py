@@ -1,0 +1,87 @@
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from lazyir.findings import Finding, Label, Unchecked
+from lazyir.ir import Graph
+from lazyir.ops.program import Program
+from lazyir.verify.grouping import by_dump, listed
+from lazyir.verify.rule import rule
+from lazyir.verify.timeline import Execution, Recompile, timeline
+
+
+def findings(graphs: Iterable[Graph]) -> Iterator[Finding]:
+    """One finding for each cause and line among the executions of one process."""
+    groups: dict[Hashable, list[tuple[Execution, Recompile]]] = {}
+    executions = timeline(graphs)
+    for execution in executions:
+        if recompile := execution.recompile:
+            key = (recompile.warm_up, recompile.cause.kind, recompile.cause.source)
+            groups.setdefault(key, []).append((execution, recompile))
+    for (first, recompile), *rest in groups.values():
+        graph, cause = first.graph, recompile.cause
+        steps = [graph.position, *(execution.graph.position for execution, _ in rest)]
+        nearest = executions[recompile.nearest].graph.position
+        times = "once more" if not rest else f"{len(steps):,} more times"
+        evidence = [f"graph {graph.position} is compared with graph {nearest}"]
+        if first.trigger:
+            evidence[0] += f", and was run by {first.trigger}"
+        if rest:
+            evidence.append(f"likewise for graph{'s' * (len(rest) > 1)} {listed(map(str, steps[1:]))}")
+        nodes = [(graph.nodes[number], remark) for number, remark in cause.culprits]
+        yield Finding(
+            RULE.name,
+            "note" if recompile.warm_up else "warning",
+            f"{'while warming up, ' * recompile.warm_up}a step was compiled {times}: {cause.message}",
+            tuple(Label(node.name, remark, graph.line_of(node), node.text) for node, remark in nodes),
+            tuple(evidence),
+            remedy="" if recompile.warm_up else cause.remedy,
+            file=graph.file,
+            graph=graph.position,
+            source=cause.source,
+            details={"cause": cause.kind, "graphs": steps, "nearest": nearest},
+        )
+
+
+def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
+    for dump in by_dump(programs):
+        executed = [program.graph for program in dump if program.graph.record and not program.graph.truncated]
+        yield from findings(executed)
+        if len(executed) > 1 and not any(g.record and (g.record.hash or g.record.root_hashes) for g in executed):
+            reason = "the file has no hashes, so graphs that differ only in what they do not print look like one"
+            yield Unchecked(RULE.name, reason, executed[0].file)
+
+
+def _step(rows: int, digest: str) -> str:
+    return f"""
+    [ScheduleSyncTensorsGraph]
+    TensorsGraphInfo:
+      <module> (train.py:9)
+
+    ## BEGIN_GRAPH
+    IR {{
+      %0 = f32[{rows},4]{{1,0}} xla::device_data(), xla_shape=f32[{rows},4]{{1,0}}
+      %1 = f32[{rows},4]{{1,0}} aten::tanh(%0), xla_shape=f32[{rows},4]{{1,0}}, ROOT=0
+    }}
+
+    Graph Hash: {digest}
+
+    ## END_GRAPH
+    """
+
+
+RULE = rule(
+    "recompile",
+    "warning",
+    """A step of the program traced a new graph, which had to be compiled.
+
+    An executable is reused only for a graph with the same hash, and compiling takes far longer than running. In a file
+    written by `XLA_SAVE_TENSORS_FILE`, each new graph is compared with the nearest earlier one from the same code. The
+    finding names the cause: a changed shape, a Python index or scalar in the graph, a branch, a graph that grows for
+    lack of a sync, or an attribute that the dump hides. A loop whose first steps differ once, as when an optimizer
+    creates its state, gets only a note. `lazyir diff FILE` prints the whole timeline.
+
+    `details` has `cause`, `graphs` (every graph compiled for this cause) and `nearest`.
+    """,
+    bad=_step(8, "5d1c") + _step(5, "e07a"),
+    good=_step(8, "5d1c") + _step(8, "5d1c"),
+    across_graphs=_check,
+)
