@@ -1,13 +1,23 @@
-"""Where values enter a graph: inputs and constants."""
+"""Where values enter a graph: inputs, constants and generated ranges."""
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from lazyir.errors import InputError
 from lazyir.ir import Shape
-from lazyir.ops.declare import Guess, op
-from lazyir.ops.dtypes import Array
+from lazyir.ops.attributes import Scalar
+from lazyir.ops.declare import Guess, op, require
+from lazyir.ops.dtypes import Array, DType, convert
+from lazyir.ops.kernels.elementwise import divide
+from lazyir.ops.lazy.promotion import promote, promoted
 from lazyir.ops.literals import elements, literal
 from lazyir.ops.shape_rules import declared
+
+
+def scalar(value: Scalar, dtype: DType) -> Array:
+    """A number that is printed as an attribute, as the device holds it."""
+    return convert(np.array(value), dtype)
 
 
 @op("xla::device_data", shape=declared, ignores=("device",))
@@ -27,3 +37,28 @@ def _constant_values(*, out: Shape) -> Iterator[dict[str, object]]:
 @op("prim::Constant", shape=_constant_shape, recover=_constant_values)
 def constant(*, value: str, out: Shape) -> Array:
     return literal(value, out)
+
+
+def _eye_shape(*, out: Shape) -> Shape:
+    require(out.rank == 2, f"an identity matrix has 2 dimensions, not {out.rank}")
+    return out
+
+
+@op("aten::eye", shape=_eye_shape)
+def eye(*, out: Shape) -> Array:
+    return np.eye(out.dims[0], out.dims[1], dtype=np.uint8)
+
+
+def _linspace_shape(start: Shape, end: Shape, *, steps: int) -> Shape:
+    require(steps >= 0, f"number of steps must be non-negative, not {steps}")
+    require(start.size == end.size == 1, f"the ends {start.brief()} and {end.brief()} must be scalars")
+    return Shape(promote(start.dtype, end.dtype), (steps,))
+
+
+@op("aten::linspace", shape=_linspace_shape, recover=lambda start, end, *, out: [{"steps": out.size}], widens=False)
+def linspace(start: Array, end: Array, *, steps: int) -> Array:
+    start, end = promoted(start.reshape(1), end.reshape(1))
+    if steps <= 1:
+        return start[:steps]
+    step = divide(end - start, np.array([steps - 1]).astype(start.dtype))
+    return np.concatenate([np.arange(steps - 1).astype(start.dtype) * step + start, end])
