@@ -1,4 +1,4 @@
-"""Padding, and the gradients of padding that copies the edge. `padding` lists (before, after) from the last dimension."""
+"""Padding and its gradients. A padding lists (before, after) for each dimension, from the last."""
 
 from collections.abc import Iterator
 from itertools import product
