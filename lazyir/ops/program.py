@@ -175,6 +175,9 @@ class Context(Protocol):
     step: Step
     """The step being run. Its reading has the declared types, where a float64 run has widened `out`."""
 
+    def needs(self, output: int) -> bool:
+        """Whether anything looks at this output of the step. If not, the kernel may give any array of its shape."""
+
     def computation(self, name: str) -> Program:
         """A computation of the HLO module."""
 

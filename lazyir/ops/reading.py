@@ -41,6 +41,9 @@ def read(signature: Signature) -> Reading:
     """The reading of the first form of the op that fits, or else of the one that comes closest."""
     if signature.dialect == "torch":
         return signature.failed(Problem("unknown-op", "lazyir does not run the ops of torch._lazy's backend"))
+    if "op" in signature.supplied:
+        rest = dict(signature.supplied)
+        signature = signature._replace(name=rest.pop("op"), supplied=rest)
     forms = TABLE.get(signature.name)
     if not forms:
         return signature.failed(Problem("unknown-op", f"lazyir does not know the op {signature.name}"))

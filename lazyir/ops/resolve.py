@@ -1,29 +1,51 @@
 """The one pass that every command shares: link operands and give each node its reading."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from lazyir.errors import InputError
 from lazyir.ir import Graph, Shape
+from lazyir.ops.names import repair_names
 from lazyir.ops.program import Problem, Program, Reading, Ref, Step
 from lazyir.ops.reading import Signature, read
 
 Supplied = Mapping[str, Mapping[str, str]]
-"""Attributes that the user adds, as text, by node name: `{"%5": {"dim": "1"}}`."""
+"""Attributes that the user adds, as text, by node name: `{"%5": {"dim": "1"}}`. `op` replaces the op's name."""
 
 
 def resolve(graph: Graph, supplied: Supplied | None = None) -> Program:
     """Understand `graph`. What is wrong or unknown in it goes into the readings, and raises nothing."""
-    supplied = supplied or {}
-    if supplied:
-        names = {node.name for part in (graph, *graph.computations.values()) for node in part.nodes}
-        for name in supplied.keys() - names:
-            raise InputError(f"{graph.file or 'the graph'} has no node named {name}")
+    return resolve_all([graph], supplied)[0]
+
+
+def resolve_all(graphs: Sequence[Graph], supplied: Supplied | None = None) -> list[Program]:
+    """`resolve` for each of `graphs`. Those that share their nodes share their steps."""
+    supplied = {"%" + name.removeprefix("%"): attrs for name, attrs in (supplied or {}).items()}
+    if supplied and graphs:
+        names = {node.name for graph in graphs for part in (graph, *graph.computations.values()) for node in part.nodes}
+        for name in sorted(supplied.keys() - names):
+            raise InputError(f"{graphs[0].file or 'the graph'} has no node named {name}")
+    distinct: dict[int, Program] = {}
+    programs = []
+    for graph in graphs:
+        if earlier := distinct.get(id(graph.nodes)):
+            programs.append(replace(earlier, graph=graph))
+        else:
+            programs.append(distinct.setdefault(id(graph.nodes), _resolve(graph, supplied)))
+    return programs
+
+
+def _resolve(graph: Graph, supplied: Supplied) -> Program:
     computations: dict[str, Program] = {}
     readings: dict[Any, Reading] = {}
     for name, computation in graph.computations.items():
         computations[name] = Program(computation, *_link(computation, supplied, readings), computations=computations)
-    return Program(graph, *_link(graph, supplied, readings), computations=computations)
+    steps, refs = _link(graph, supplied, readings)
+    if graph.dialect == "lazy" and any(reading.problem for reading in readings.values()):
+        steps, repairs = repair_names(graph, steps)
+        return Program(graph, steps, refs, repairs)
+    return Program(graph, steps, refs, computations=computations)
 
 
 def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tuple[tuple[Step, ...], dict[str, Ref]]:
