@@ -55,6 +55,8 @@ def _fit(value: Any, shape: Shape, precision: Precision) -> Value:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"is {shape.brief()}, but its value is no array: {error}") from None
+    if array.dtype.name == f"void{8 * numpy_type(shape.dtype).itemsize}" and numpy_type(shape.dtype).kind == "V":
+        array = array.view(numpy_type(shape.dtype))  # NumPy's files keep the bits of bf16 and fp8, but not the type.
     if array.dtype.kind in "OSUMm" or array.dtype.name.startswith("void"):
         raise InputError(f"is {shape.brief()}, but its value holds {array.dtype.name}, not numbers")
     if not within_bounds(array.shape, shape):

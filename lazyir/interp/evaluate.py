@@ -6,7 +6,8 @@ from threading import Barrier, BrokenBarrierError
 
 from lazyir.errors import InputError
 from lazyir.interp.kernels import Precision
-from lazyir.interp.loop import Listener, Machine, needed_steps
+from lazyir.interp.loop import Listener, Machine
+from lazyir.interp.memory import live_set, require_memory
 from lazyir.ops.program import INPUT_OPS, Program, Ref, Value
 
 
@@ -32,7 +33,7 @@ def evaluate_replicas(
     guess: bool = False,
 ) -> list[list[Value]]:
     """`evaluate` for each replica. They run as threads that meet at every collective, however deeply it is nested."""
-    barrier = Barrier(len(given))
+    barrier, met = Barrier(len(given)), Barrier(len(given))
     offered: dict[int, Value] = {}
 
     def run(replica: int) -> list[Value]:
@@ -51,7 +52,6 @@ def evaluate_replicas(
         finally:
             barrier.abort()  # A replica that still waits for this one would wait for ever.
 
-    met = Barrier(len(given))
     with ThreadPoolExecutor(len(given)) as pool:
         runs = [pool.submit(run, replica) for replica in range(len(given))]
     errors = [error for error in (run.exception() for run in runs) if error]
@@ -66,11 +66,11 @@ def evaluate_replicas(
 def _run(machine: Machine, given: Mapping[Ref, Value], wanted: Sequence[Ref]) -> list[Value]:
     program, numbers = machine.program, {ref.step for ref in given}
     plan = machine.plan(wanted, numbers)
-    needed = needed_steps(program, wanted, numbers)
-    absent = [step.node for step in needed if step.reading.name in INPUT_OPS and step.number not in numbers]
+    absent = [step.node for step, kernel, _, _ in plan if kernel and step.reading.name in INPUT_OPS]
     if absent:
         others = f"; nor have {', '.join(node.name for node in absent[1:9])}" if absent[1:] else ""
         raise InputError(
             f"{program.graph.place_of(absent[0])} is an input of {absent[0].shape.brief()} and has no value{others}"
         )
+    require_memory(program, live_set(plan, wanted, machine.precision) * machine.replicas)
     return machine.execute(plan, given, wanted)

@@ -9,9 +9,9 @@ import numpy as np
 
 from lazyir.errors import InputError, Undetermined, Unsupported
 from lazyir.interp.admit import admit
-from lazyir.interp.kernels import Kernel, Precision, bind_kernel
+from lazyir.interp.kernels import Kernel, Precision, at_precision, bind_kernel
 from lazyir.ops.declare import Invalid
-from lazyir.ops.dtypes import Array
+from lazyir.ops.dtypes import Array, convert, numpy_type
 from lazyir.ops.program import Program, Reading, Ref, Step, Value
 
 
@@ -69,6 +69,7 @@ class Machine:
         self.replica, self.replicas, self._exchange = replica, replicas, exchange
         self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
         self._outermost: Step | None = None
+        self._expiring: tuple[Ref, ...] = ()
 
     def plan(self, wanted: Collection[Ref], given: Collection[int]) -> list[Instruction]:
         """Everything about a run that does not depend on values. Raises if the dump does not fix `wanted`."""
@@ -79,7 +80,14 @@ class Machine:
             listener.start([instruction.step for instruction in plan])
         with np.errstate(all="ignore"):
             values = self._execute(self.program, plan, dict(given), self.listeners)
-        return [values[ref] for ref in wanted]
+        return [self._as_declared(ref, values[ref]) for ref in wanted]
+
+    def _as_declared(self, ref: Ref, value: Any) -> Any:
+        """The transfer from a device converts a result to the declared type, even where that is not its own."""
+        form = self.program.steps[ref.step].reading.op
+        if form is None or not form.misdeclared or isinstance(value, tuple):
+            return value
+        return convert(value, numpy_type(at_precision(self.program.shape_of(ref), self.precision).dtype))
 
     def _plan(
         self, program: Program, wanted: Collection[Ref], given: Collection[int], sized: bool
@@ -107,7 +115,7 @@ class Machine:
         for step, kernel, refs, expired in plan:
             operands = [values[ref] for ref in step.args] if kernel else []
             if kernel:
-                self.step = step
+                self.step, self._expiring = step, expired
                 if listeners:
                     self._outermost = step
                 try:
@@ -115,7 +123,7 @@ class Machine:
                 except (Undetermined, Unsupported) as error:
                     message = f"{program.graph.place_of(step.node)}: {error}"
                     raise type(error)(message, error.nodes or [step.node.name]) from None
-                except (Invalid, InputError, ValueError, TypeError, LookupError, ArithmeticError) as error:
+                except (Invalid, InputError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
                     place = program.graph.place_of(step.node)
                     raise InputError(f"{place}: cannot run {step.reading.name}: {error}") from error
             for listener in listeners:
@@ -124,6 +132,9 @@ class Machine:
             for ref in expired:
                 del values[ref]
         return values
+
+    def needs(self, output: int) -> bool:
+        return bool(self.listeners) or (self.step.number, output) not in self._expiring
 
     def computation(self, name: str) -> Program:
         name = "%" + name.removeprefix("%")

@@ -1,0 +1,70 @@
+"""Compare a computed array with an expected one."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from lazyir.interp.values import element, index_text, number_text, position
+from lazyir.ops.dtypes import Array, DType, is_complex, is_float, widen, xla_type
+
+
+class Tolerance(NamedTuple):
+    """Values agree when |actual - expected| <= atol + rtol * |expected|."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+def default_tolerance(dtype: DType) -> Tolerance:
+    """Exact for integers. No tighter for float64 than for float32, since a dump prints scalars to six digits."""
+    if not (is_float(xla_type(dtype)) or is_complex(xla_type(dtype))):
+        return Tolerance()
+    epsilon = float(ml_dtypes.finfo(dtype).eps)
+    return Tolerance(max(1e-4, 2 * epsilon), max(1e-5, epsilon))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two arrays of one shape differ."""
+
+    count: int
+    size: int
+    worst: tuple[int, ...]
+    """The element that exceeds the tolerance by most."""
+    actual: complex
+    expected: complex
+    passing: Tolerance
+    """The `rtol` that would pass with the same `atol`, and the other way round; infinite if none would."""
+
+    def __str__(self) -> str:
+        worst = f"{number_text(self.actual)} where {number_text(self.expected)} is expected"
+        where = f", the worst at {index_text(self.worst)}" if self.worst else ""
+        return f"{self.count:,} of {self.size:,} elements differ{where}: {worst}"
+
+
+def errors(actual: Array, expected: Array) -> Array:
+    """|actual - expected| in double precision: 0 for a NaN or an infinity on both sides, infinite on one."""
+    actual, expected = widen(actual), widen(expected)
+    with np.errstate(all="ignore"):
+        same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        gap = np.abs(np.subtract(actual, expected, dtype=np.result_type(actual, expected, np.float64)))
+    least = 1 if actual.dtype.kind in "iu" and expected.dtype.kind in "iu" else 0  # Doubles blur integers past 2**53.
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, np.maximum(gap, least)))
+
+
+def compare(actual: Array, expected: Array, tolerance: Tolerance | None = None) -> Difference | None:
+    """None if the arrays, which must have one shape, agree."""
+    rtol, atol = tolerance or default_tolerance(actual.dtype)
+    error = errors(actual, expected)
+    scale = np.nan_to_num(np.abs(widen(expected) * np.float64(1)), nan=0, posinf=0)
+    excess = error - (atol + rtol * scale)
+    failing = excess > 0
+    if not failing.any():
+        return None
+    worst = position(excess.argmax(), excess.shape)
+    error, scale = error[failing], scale[failing]
+    with np.errstate(divide="ignore"):
+        passing = Tolerance(float(((error - atol) / scale).max()), float((error - rtol * scale).max()))
+    return Difference(error.size, actual.size, worst, element(actual, worst), element(expected, worst), passing)

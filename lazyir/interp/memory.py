@@ -1,0 +1,71 @@
+"""Refuse a run that cannot fit in memory, before it allocates."""
+
+from collections.abc import Collection, Sequence
+
+import psutil
+
+from lazyir.errors import InputError
+from lazyir.interp.kernels import Precision, at_precision
+from lazyir.interp.loop import Instruction
+from lazyir.ir import Shape
+from lazyir.ops.dtypes import numpy_type
+from lazyir.ops.program import Program, Reading, Ref
+
+_ALWAYS_FITS = 1 << 26
+_BROADCASTS = ("aten::expand", "aten::broadcast_tensors", "prim::Constant", "broadcast", "iota")
+_REGROUPINGS = ("tuple", "get-tuple-element", "opt-barrier", "xla::optimization_barrier")
+
+
+def size_in_bytes(shape: Shape) -> int:
+    return sum(map(size_in_bytes, shape.elements)) if shape.is_tuple else shape.size * numpy_type(shape.dtype).itemsize
+
+
+def live_set(plan: Sequence[Instruction], wanted: Collection[Ref], precision: Precision = "device") -> int:
+    """The most bytes that the computed values occupy at once. Views are free, unless they are results."""
+    sizes: dict[Reading, tuple[bool, list[int]]] = {}
+    results = set(wanted)
+    held: dict[Ref, int] = {}
+    live = peak = 0
+    for step, kernel, refs, expired in plan:
+        reading = step.reading
+        if reading not in sizes:
+            sizes[reading] = _is_view(reading), [size_in_bytes(at_precision(s, precision)) for s in reading.outputs]
+        view, output_sizes = sizes[reading]
+        for ref, size in zip(refs, output_sizes, strict=True):
+            if kernel and (not view or ref in results):
+                held[ref] = size
+                live += size
+        peak = max(peak, live)
+        for ref in expired:
+            live -= held.pop(ref, 0)
+    return peak
+
+
+def _is_view(reading: Reading) -> bool:
+    if reading.name in _BROADCASTS or reading.name in _REGROUPINGS:
+        return True
+    moves = reading.op is not None and reading.op.moves and len(reading.inputs) == 1
+    return moves and all(shape.size <= reading.inputs[0].size for shape in reading.outputs)
+
+
+def require_memory(program: Program, needed: int) -> None:
+    if needed > _ALWAYS_FITS and needed > (free := _free_memory()):
+        raise InputError(
+            f"running {program.graph.file or 'the graph'} needs at least {_in_units(needed)} of memory, and "
+            f"{_in_units(free)} is free. Ask for an earlier node with --output, trace with smaller sizes, or use "
+            "`lazyir check`, which needs no values."
+        )
+
+
+def _free_memory() -> int:
+    free: int = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if limit != psutil.RLIM_INFINITY:
+            free = min(free, max(0, limit - process.memory_info().vms))
+    return free
+
+
+def _in_units(count: int) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.0f} MiB"

@@ -1,0 +1,54 @@
+"""Summarise the values of a run."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyir.interp.loop import Listener
+from lazyir.interp.values import leaves, number_text
+from lazyir.ops.dtypes import Array, compact, widen
+from lazyir.ops.program import Step, Value
+
+
+class Summary(NamedTuple):
+    """Of one array. The extremes and the mean are of its finite elements (magnitudes, if complex); None if none is."""
+
+    size: int
+    nans: int
+    infinities: int
+    minimum: float | None
+    maximum: float | None
+    mean: float | None
+
+    def __str__(self) -> str:
+        parts = [f"{count} {name}" for count, name in ((self.nans, "NaN"), (self.infinities, "Inf")) if count]
+        if self.minimum is not None and self.maximum is not None:
+            parts.insert(0, f"from {number_text(self.minimum)} to {number_text(self.maximum)}")
+        return ", ".join(parts) or "empty"
+
+
+def summarize(x: Array) -> Summary:
+    values = widen(compact(x))
+    repeats = x.size // max(values.size, 1)
+    finite = np.isfinite(values)
+    nans = infinities = 0
+    if not finite.all():
+        nans = int(np.count_nonzero(np.isnan(values)))
+        infinities = values.size - nans - int(np.count_nonzero(finite))
+        values = values[finite]
+    if values.size == 0:
+        return Summary(x.size, nans * repeats, infinities * repeats, None, None, None)
+    values = np.abs(values) if values.dtype.kind == "c" else values
+    mean = float(np.mean(values, dtype=np.float64))
+    return Summary(x.size, nans * repeats, infinities * repeats, float(values.min()), float(values.max()), mean)
+
+
+class Statistics(Listener):
+    """Collects `summaries`: by node name, one for each array that the node gave."""
+
+    def __init__(self) -> None:
+        self.summaries: dict[str, list[Summary]] = {}
+
+    def after(self, step: Step, operands: Sequence[Value], results: Sequence[Value]) -> None:
+        self.summaries[step.node.name] = [summarize(x) for x in leaves(*results)]
