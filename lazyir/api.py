@@ -8,6 +8,7 @@ from lazyir.findings import Report
 from lazyir.interp.binding import Inputs, bind, root_refs
 from lazyir.interp.evaluate import evaluate, evaluate_replicas
 from lazyir.interp.kernels import Precision
+from lazyir.interp.values import leaves
 from lazyir.ir import Graph
 from lazyir.ops.dtypes import Array
 from lazyir.ops.program import Value
@@ -37,7 +38,7 @@ def run(
 
 
 def _flat(values: Iterable[Value]) -> list[Array]:
-    return [x for value in values for x in (_flat(value) if isinstance(value, tuple) else [np.array(value)])]
+    return [np.array(x) for x in leaves(*values)]
 
 
 def check(graphs: Graph | Iterable[Graph]) -> Report:

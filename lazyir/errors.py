@@ -11,6 +11,10 @@ class InputError(Error):
     """A file, a value or an argument cannot be used."""
 
 
+class NoGraph(InputError):
+    """A file holds no graph at all, as opposed to a damaged one."""
+
+
 class _NodeError(Error):
     def __init__(self, message: str, nodes: Iterable[str] = ()) -> None:
         super().__init__(message)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from lazyir.ir import Graph, Source
@@ -94,6 +94,12 @@ class Report:
     def ok(self) -> bool:
         """Whether no error was found."""
         return all(finding.severity != "error" for finding in self.findings)
+
+    def filtered(self, select: Collection[str] = (), ignore: Collection[str] = ()) -> Report:
+        """Only the findings of the rules `select`, if any are given, and none of the rules `ignore`."""
+        findings = (f for f in self.findings if f.rule not in ignore and (not select or f.rule in select))
+        unchecked = (entry for entry in self.unchecked if entry.what not in ignore)
+        return replace(self, findings=tuple(findings), unchecked=tuple(unchecked))
 
     def graph_of(self, finding: Finding) -> Graph | None:
         """The graph that the labels of `finding` refer to."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from lazyir.cli.options import notice
 from lazyir.errors import Error
 
 
@@ -14,9 +15,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Error as error:
-            from lazyir.render.escape import printable
-
-            click.echo(f"error: {printable(str(error))}", err=True)
+            notice(f"error: {error}")
             ctx.exit(2)
 
 

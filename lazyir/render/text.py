@@ -20,13 +20,17 @@ _WIDEST_EXCERPT = 200
 _LISTED_NODES = 6
 
 
-def print_report(report: Report, file: IO[str] | None = None) -> None:
-    """Write `report` to `file` or standard output, in colour if that is a terminal."""
-    Console(file=file, force_jupyter=False, soft_wrap=True).print(Text("\n").join(_report_lines(report)))
+def print_report(report: Report, file: IO[str] | None = None, graphs: int = 0) -> None:
+    """Write `report` to `file` or standard output, in colour if that is a terminal.
+
+    `graphs` is the number of graphs that were checked, for a report that does not hold them.
+    """
+    lines = _report_lines(report, graphs or len(report.graphs))
+    Console(file=file, force_jupyter=False, soft_wrap=True).print(Text("\n").join(lines))
 
 
 def report_text(report: Report) -> str:
-    return "\n".join(line.plain for line in _report_lines(report))
+    return "\n".join(line.plain for line in _report_lines(report, len(report.graphs)))
 
 
 def finding_text(finding: Finding) -> str:
@@ -41,20 +45,19 @@ def _line(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(*(printable(p) if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
 
 
-def _report_lines(report: Report) -> Iterator[Text]:
+def _report_lines(report: Report, graphs: int) -> Iterator[Text]:
     for finding in report.findings:
         yield from _finding_lines(finding)
         yield Text()
-    several = len(report.graphs) > 1
     for entry in report.unchecked:
-        yield _line(("not checked", "bold"), f": {_subject(entry, several)}: {entry.reason}")
+        yield _line(("not checked", "bold"), f": {_subject(entry, graphs > 1)}: {entry.reason}")
     if report.unchecked:
         yield Text()
     if coverage := report.coverage:
         tallies = "".join(f"; {name.replace('_', ' ')}: {count:,}" for name, count in coverage.counts.items())
         compared = f"{counted(coverage.compared, 'result')} compared with eager, {coverage.unchecked:,} not"
         yield _line(("coverage", "bold"), f": {compared}{tallies}")
-    yield _line((_summary(report), "bold"))
+    yield _line((_summary(report, graphs), "bold"))
 
 
 def _subject(entry: Unchecked, several_graphs: bool) -> str:
@@ -67,14 +70,14 @@ def _subject(entry: Unchecked, several_graphs: bool) -> str:
     return subject
 
 
-def _summary(report: Report) -> str:
+def _summary(report: Report, graphs: int) -> str:
     severities = [finding.severity for finding in report.findings]
     found = [counted(severities.count(severity), severity) for severity in SEVERITIES if severity in severities]
     if "error" not in severities and "warning" not in severities:
         found.insert(0, "No error or warning")
     summary = ", ".join(found)
-    if report.graphs and not report.coverage:
-        summary += f" in {counted(len(report.graphs), 'graph')}"
+    if graphs and not report.coverage:
+        summary += f" in {counted(graphs, 'graph')}"
     return summary + (f"; {counted(len(report.unchecked), 'thing')} not checked." if report.unchecked else ".")
 
 

@@ -1,1 +1,1 @@
-"""Graphs to findings, with no input values."""
+"""Graphs to findings. Importing `lazyir.verify.check` fills the rule table."""

@@ -1,32 +1,69 @@
-"""Apply every rule to some graphs."""
+"""Apply the rules to some graphs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
+from itertools import groupby
 
 import lazyir.verify.rules  # noqa: F401
+from lazyir.errors import InputError
 from lazyir.findings import SEVERITIES, Finding, Report, Unchecked
 from lazyir.ir import Graph
 from lazyir.ops.program import Program
-from lazyir.ops.resolve import Supplied, resolve
-from lazyir.verify.rule import RULES
+from lazyir.ops.resolve import Supplied, resolve_all
+from lazyir.verify.rule import RULES, Results, Rule
 
 
 def check(graphs: Iterable[Graph], supplied: Supplied | None = None) -> Report:
-    programs: list[Program] = []
-    distinct: dict[int, Program] = {}
-    results: list[Finding | Unchecked] = []
-    for graph in graphs:
-        if id(graph.nodes) in distinct:
-            programs.append(replace(distinct[id(graph.nodes)], graph=graph))
-            continue
-        program = distinct[id(graph.nodes)] = resolve(graph, supplied)
-        programs.append(program)
-        for part in (program, *program.computations.values()):
-            for rule in RULES.values():
-                results += rule.each_graph(part) if rule.each_graph else ()
+    """Apply every rule. `graphs` may come from several files, one file after the other."""
+    files = [resolve_all(list(group), supplied) for _, group in groupby(graphs, key=lambda graph: graph.file)]
+    results = [result for programs in files for result in check_file(programs)]
+    return report_of([*results, *compare_files(files)], [p.graph for programs in files for p in programs])
+
+
+def rule_named(name: str) -> Rule:
+    if name not in RULES:
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, RULES, 1))
+        raise InputError(f"there is no rule {name!r}.{hint} `lazyir explain` lists them all.")
+    return RULES[name]
+
+
+def check_file(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
+    """The rules that need no more than one file. A graph that repeats an earlier one is not checked again."""
+    for program in {id(program.steps): program for program in reversed(programs)}.values():
+        graph = program.graph
+        for rule in RULES.values():
+            if rule.each_graph:
+                yield from rule.each_graph(program)
+                for computation in program.computations.values():
+                    yield from (replace(r, file=graph.file, graph=graph.position) for r in rule.each_graph(computation))
     for rule in RULES.values():
-        results += rule.across_graphs(programs) if rule.across_graphs else ()
-    findings = [result for result in results if isinstance(result, Finding)]
-    findings.sort(key=lambda f: (SEVERITIES.index(f.severity), f.graph or 0, f.labels[0].line if f.labels else 0))
-    unchecked = tuple(result for result in results if isinstance(result, Unchecked))
-    return Report(tuple(findings), unchecked, graphs=tuple(program.graph for program in programs))
+        yield from rule.across_graphs(programs) if rule.across_graphs else ()
+
+
+def needs_comparing(programs: Sequence[Program]) -> bool:
+    """Whether `compare_files` would look at the file that holds `programs`."""
+    return any(any(map(rule.concerns, programs)) for rule in RULES.values() if rule.concerns)
+
+
+def compare_files(files: Sequence[Sequence[Program]]) -> Iterator[Finding | Unchecked]:
+    """The rules that hold files against each other."""
+    for rule in RULES.values():
+        if rule.across_files and rule.concerns and len(files) > 1:
+            concerned = [programs for programs in files if any(map(rule.concerns, programs))]
+            yield from rule.across_files([program for programs in concerned for program in programs])
+
+
+def report_of(results: Results, graphs: Sequence[Graph] = ()) -> Report:
+    """`results` with the gravest first, and among equals the one that the program reached first."""
+    results = list(results)
+    files = {file: rank for rank, file in enumerate(dict.fromkeys(result.file for result in results))}
+
+    def order(finding: Finding) -> tuple[int, ...]:
+        line = finding.labels[0].line if finding.labels else 0
+        return SEVERITIES.index(finding.severity), files[finding.file], finding.graph or 0, line
+
+    findings = sorted((result for result in results if isinstance(result, Finding)), key=order)
+    unchecked = [result for result in results if isinstance(result, Unchecked)]
+    unchecked.sort(key=lambda entry: (files[entry.file], entry.graph or 0))
+    return Report(tuple(findings), tuple(unchecked), graphs=tuple(graphs))

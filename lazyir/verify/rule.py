@@ -27,6 +27,8 @@ class Rule:
     good: tuple[str, ...] = ()
     each_graph: Callable[[Program], Results] | None = None
     across_graphs: Callable[[Sequence[Program]], Results] | None = None
+    across_files: Callable[[Sequence[Program]], Results] | None = None
+    concerns: Callable[[Program], bool] | None = None
 
     @property
     def summary(self) -> str:
@@ -78,12 +80,16 @@ def rule(
     good: str | tuple[str, ...] = (),
     each_graph: Callable[[Program], Results] | None = None,
     across_graphs: Callable[[Sequence[Program]], Results] | None = None,
+    across_files: Callable[[Sequence[Program]], Results] | None = None,
+    concerns: Callable[[Program], bool] | None = None,
 ) -> Rule:
     """Declare a rule.
 
     `each_graph` is called once for each distinct graph, and for each nested HLO computation. `across_graphs` is called
-    once with every graph of every file, in order. A rule with neither only explains findings that `watch` makes.
+    once for each file, with its graphs in order. `across_files` is called once with all graphs of the files in which
+    the rule `concerns` some graph. A rule with none of these explains findings that need values.
     """
     bad, good = (tuple(map(inspect.cleandoc, (x,) if isinstance(x, str) else x)) for x in (bad, good))
-    RULES[name] = Rule(name, severity, inspect.cleandoc(explanation), bad, good, each_graph, across_graphs)
+    checks = (each_graph, across_graphs, across_files, concerns)
+    RULES[name] = Rule(name, severity, inspect.cleandoc(explanation), bad, good, *checks)
     return RULES[name]

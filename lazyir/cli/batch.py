@@ -1,0 +1,102 @@
+"""Check many files at once: dumps and saved reports, given singly or in folders."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from lazyir.api import load
+from lazyir.errors import Error, InputError, NoGraph
+from lazyir.findings import Coverage, Report, Unchecked
+from lazyir.ops.resolve import Supplied, resolve_all
+from lazyir.render.json import report_from_json
+from lazyir.verify.check import check_file, compare_files, needs_comparing, report_of
+
+_WORTH_PROCESSES = 4 << 20
+"""Bytes in all. Less is checked sooner than workers start."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What came of one file."""
+
+    report: Report
+    graphs: int = 0
+    comparable: bool = False
+    failure: Error | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    report: Report
+    graphs: int
+    failures: list[Error]
+
+
+def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> Batch:
+    """A file that cannot be used is listed as not checked, and the others are still checked."""
+    files = list(dict.fromkeys(file for path in paths for file in _files_in(path)))
+    check = partial(_check_path, supplied=supplied)
+    if jobs is None:
+        size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+        jobs = (os.cpu_count() or 1) if size >= _WORTH_PROCESSES else 1
+    if min(jobs, len(files)) > 1 and all(map(os.path.isfile, files)):
+        with ProcessPoolExecutor(min(jobs, len(files))) as pool:
+            checked = dict(zip(files, pool.map(check, files), strict=True))
+    else:
+        checked = {file: check(file) for file in files}
+    results = [result for c in checked.values() for result in (*c.report.findings, *c.report.unchecked)]
+    comparable = [file for file, c in checked.items() if c.comparable and os.path.isfile(file)]
+    if len(comparable) > 1:
+        results += compare_files([resolve_all(load(file), supplied) for file in comparable])
+    failures = [
+        c.failure for file, c in checked.items() if c.failure and (file in paths or not isinstance(c.failure, NoGraph))
+    ]
+    if not failures and all(c.failure for c in checked.values()):
+        failures.append(InputError(f"no file in {', '.join(paths)} holds a graph or a report"))
+    reports = [c.report for c in checked.values()]
+    report = reports[0] if len(reports) == 1 else replace(report_of(results), coverage=_total_coverage(reports))
+    return Batch(report, sum(c.graphs for c in checked.values()), failures)
+
+
+def _files_in(path: str) -> Iterator[str]:
+    if not os.path.isdir(path):
+        yield path
+        return
+    for file in sorted(Path(path).rglob("*")):
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(path).parts):
+            yield str(file)
+
+
+def _check_path(file: str, supplied: Supplied) -> Checked:
+    try:
+        if saved := saved_report(file):
+            return Checked(saved)
+        programs = resolve_all(load(file), supplied)
+        return Checked(report_of(check_file(programs)), len(programs), needs_comparing(programs))
+    except Error as error:
+        reason = "it holds no graph" if isinstance(error, NoGraph) else str(error)
+        return Checked(Report(unchecked=(Unchecked(file, reason, file),)), failure=error)
+
+
+def saved_report(file: str) -> Report | None:
+    """The report that `lazyir watch --report` or `check --format json` wrote to `file`, if it is one."""
+    if not file.endswith(".json") or not os.path.isfile(file):
+        return None
+    try:
+        data = json.loads(Path(file).read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None  # It may be a log with a JSON object on each line.
+    return report_from_json(data, file) if isinstance(data, dict) and "findings" in data else None
+
+
+def _total_coverage(reports: Sequence[Report]) -> Coverage | None:
+    parts = [report.coverage for report in reports if report.coverage]
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.counts)
+    return Coverage(sum(p.compared for p in parts), sum(p.unchecked for p in parts), dict(counts)) if parts else None

@@ -1,0 +1,59 @@
+"""`lazyir check`."""
+
+from collections.abc import Sequence
+
+import click
+
+from lazyir.cli import options
+
+_SEVERITIES = ("error", "warning", "note")
+
+
+@click.command("check")
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@click.option("--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text")
+@options.select_option
+@options.ignore_option
+@click.option(
+    "--fail-on",
+    type=click.Choice(_SEVERITIES),
+    default="error",
+    show_default=True,
+    help="Exit with status 1 for a finding that is at least this grave.",
+)
+@options.set_option
+@click.option("-j", "--jobs", type=click.IntRange(1), help="Files to check at once. Default: one for each core.")
+def command(
+    paths: Sequence[str],
+    form: str,
+    select: Sequence[str],
+    ignore: Sequence[str],
+    fail_on: str,
+    supplied: dict[str, dict[str, str]],
+    jobs: int | None,
+) -> None:
+    """Prove faults from dumps alone, with no inputs, device or torch.
+
+    FILE is a dump, a capture, a saved report, a folder of such files, or - for standard input.
+
+    \b
+    Examples:
+      lazyir check samples/resize_then_copy_bad.txt
+      lazyir check dumps/ --format sarif --fail-on warning --ignore recompile
+    """
+    from lazyir.cli.batch import check_paths
+    from lazyir.render.json import dumps, report_json
+    from lazyir.render.sarif import report_sarif
+    from lazyir.render.text import print_report
+
+    batch = check_paths(paths, supplied, jobs)
+    report = batch.report.filtered(select, ignore)
+    if batch.graphs or report.findings or not batch.failures:
+        if form == "text":
+            print_report(report, graphs=batch.graphs)
+        else:
+            click.echo(dumps(report_json(report) if form == "json" else report_sarif(report)))
+    for failure in batch.failures:
+        options.notice(f"error: {failure}")
+    failing = _SEVERITIES[: _SEVERITIES.index(fail_on) + 1]
+    raise SystemExit(2 if batch.failures else int(any(f.severity in failing for f in report.findings)))

@@ -1,0 +1,123 @@
+"""`lazyir run`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from lazyir.cli import options
+from lazyir.errors import Assumption, InputError
+
+if TYPE_CHECKING:
+    from lazyir.interp.kernels import Precision
+    from lazyir.ops.dtypes import Array
+    from lazyir.verify.values import Outcome, Trial
+
+
+@click.command("run")
+@click.argument("file")
+@options.graph_option
+@options.input_options
+@click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the values for inputs that are not given.")
+@click.option("--output", "outputs", multiple=True, metavar="NODE", help="Compute this node, not the roots: %5, %7.1.")
+@click.option("--out", metavar="OUT.npz", help="Save the results, keyed 0, 1, ...")
+@options.set_option
+@options.guess_option
+@click.option(
+    "--precision",
+    type=click.Choice(["device", "float64", "tpu"]),
+    default="device",
+    help="The declared types, double precision, or bfloat16 operands in matrix products.",
+)
+@click.option("--expected", metavar="FILE", help="Compare the results with these arrays, keyed 0, 1, ...")
+@click.option("--rtol", type=click.FloatRange(0), help="Relative tolerance for --expected.")
+@click.option("--atol", type=click.FloatRange(0), help="Absolute tolerance for --expected.")
+def command(
+    file: str,
+    position: int | None,
+    files: Sequence[str],
+    values: Sequence[str],
+    seed: int,
+    outputs: Sequence[str],
+    out: str | None,
+    supplied: dict[str, dict[str, str]],
+    guess: bool,
+    precision: Precision,
+    expected: str | None,
+    rtol: float | None,
+    atol: float | None,
+) -> None:
+    """Run a graph in NumPy, as the device would.
+
+    It also reports where a NaN or Inf in a result was made, and indices that are out of range.
+
+    \b
+    Examples:
+      lazyir run dump.txt --input '0=[4,4,4]'
+      lazyir run dump.txt --inputs in.npz --output %5 --output %7.1
+      lazyir run step.hlo --inputs in.npz --expected from_tpu.npz
+    """
+    from lazyir.api import load
+    from lazyir.interp.binding import root_refs
+    from lazyir.interp.tensor_files import write_tensors
+    from lazyir.interp.values import leaves
+    from lazyir.ops.resolve import resolve
+    from lazyir.render.progress import progress_bar
+    from lazyir.render.text import print_report
+    from lazyir.verify.check import report_of
+    from lazyir.verify.values import Trial, examine
+
+    graph = options.pick_graph(load(file), position)
+    program = resolve(graph, supplied)
+    wanted = [program.find(name) for name in outputs] or root_refs(program)
+    inputs = options.read_inputs(graph, files, values)
+    trial = Trial(program, wanted, inputs, seed, precision, guess, _read_expected(expected), rtol, atol)
+    with listing_assumptions(), progress_bar() as bar:
+        outcome = examine(trial, [bar])
+    _print_outcome(trial, outcome)
+    if out:
+        write_tensors(out, leaves(*outcome.values))
+    report = report_of(outcome.results)
+    if outcome.results or expected:
+        click.echo()
+        print_report(report)
+    raise SystemExit(0 if report.ok else 1)
+
+
+@contextmanager
+def listing_assumptions() -> Iterator[None]:
+    """Print each `Assumption` of the block as a line on standard error."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", Assumption)
+        yield
+    for message in dict.fromkeys(str(warning.message) for warning in caught if warning.category is Assumption):
+        options.notice(f"assumption: {message}")
+
+
+def _read_expected(file: str | None) -> dict[int, Array]:
+    from lazyir.interp.tensor_files import read_tensors
+
+    arrays = read_tensors(file, ["0"]) if file else {}
+    for key, array in arrays.items():
+        if not key.isdecimal() or array.dtype.kind in "OSUMm" or array.dtype.name.startswith("void"):
+            raise InputError(f"{file}: expected results are numbers keyed 0, 1, ...; {key!r} holds {array.dtype.name}")
+    return {int(key): array for key, array in arrays.items()}
+
+
+def _print_outcome(trial: Trial, outcome: Outcome) -> None:
+    from lazyir.render.arrays import value_text
+
+    program = trial.program
+    if program.repairs:
+        readings = dict.fromkeys(f"{repair.printed} as {repair.candidates[0]}" for repair in program.repairs)
+        options.notice(f"note: garbled names: read {', '.join(readings)}")
+    if outcome.filled:
+        names = [step.node.name for step in outcome.filled]
+        listed = ", ".join(names[:12]) + (f" and {len(names) - 12} more" if names[12:] else "")
+        options.notice(f"note: filled {listed} with seeded random values (--seed {trial.seed})")
+    for ref, value in zip(trial.wanted, outcome.values, strict=True):
+        click.echo(value_text(program.name_of(ref), value))

@@ -1,0 +1,115 @@
+"""Run a graph and judge its values: NaN and Inf, stray indices, and expected results."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from lazyir.errors import Assumption, InputError
+from lazyir.findings import Finding, Unchecked
+from lazyir.interp.binding import Inputs, bind
+from lazyir.interp.compare import compare, default_tolerance
+from lazyir.interp.evaluate import evaluate
+from lazyir.interp.fill import fill_inputs
+from lazyir.interp.indices import StrayIndices
+from lazyir.interp.kernels import Precision
+from lazyir.interp.loop import Listener
+from lazyir.interp.nonfinite import NonFinite, all_finite
+from lazyir.interp.values import leaves
+from lazyir.ops.dtypes import Array
+from lazyir.ops.program import Program, Ref, Step, Value
+from lazyir.verify.rules import index_out_of_range, nan, unexpected_result
+
+_MOST_ORIGINS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What to run, and what to hold it to."""
+
+    program: Program
+    wanted: Sequence[Ref]
+    inputs: Inputs = field(default_factory=dict)
+    seed: int | None = 0
+    """For the inputs that are not given. With None, all must be."""
+    precision: Precision = "device"
+    guess: bool = False
+    expected: Mapping[int, Array] = field(default_factory=dict)
+    """By position among the arrays of `wanted`."""
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    values: list[Value]
+    """One for each of `wanted`."""
+    filled: list[Step]
+    """The inputs that got seeded values."""
+    results: list[Finding | Unchecked]
+
+
+def examine(trial: Trial, listeners: Sequence[Listener] = ()) -> Outcome:
+    """Run `trial` once under `listeners`, and again as often as it takes to explain what that run shows."""
+    program, strays = trial.program, StrayIndices()
+    values, filled = _run(trial, trial.precision, [strays, *listeners])
+    results: list[Finding | Unchecked] = [index_out_of_range.finding(program, s) for s in strays.strays.values()]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Assumption)  # The first run has listed them.
+        if not all_finite(*values):
+            tracer = NonFinite(program, trial.precision, trial.guess)
+            _run(trial, trial.precision, [tracer])
+            origins = tracer.origins(trial.wanted)[:_MOST_ORIGINS]
+            results += [nan.finding(program, tracer, origin, trial.wanted) for origin in origins]
+        results = [_qualified(program, result, filled) for result in results if isinstance(result, Finding)]
+        results += _against_expected(trial, values, filled)
+    return Outcome(values, filled, results)
+
+
+def _run(trial: Trial, precision: Precision, listeners: Sequence[Listener] = ()) -> tuple[list[Value], list[Step]]:
+    program = trial.program
+    given = bind(program, trial.inputs, precision)
+    seeded = {} if trial.seed is None else fill_inputs(program, given, trial.wanted, trial.seed, precision, trial.guess)
+    values = evaluate(
+        program, given | seeded, trial.wanted, precision=precision, guess=trial.guess, listeners=listeners
+    )
+    return values, sorted((program.steps[ref.step] for ref in seeded), key=lambda step: step.number)
+
+
+def _seeded_behind(program: Program, step: Step, filled: Sequence[Step]) -> list[str]:
+    ancestors = {ancestor.number for ancestor in program.ancestors([step.number])} if filled else set()
+    return [seeded.node.name for seeded in filled if seeded.number in ancestors]
+
+
+def _qualified(program: Program, finding: Finding, filled: Sequence[Step]) -> Finding:
+    """What seeded values caused may never happen with real ones."""
+    names = _seeded_behind(program, program.steps[program.find(finding.nodes[0]).step], filled)
+    if not names:
+        return finding
+    caveat = f"this depends on seeded values ({', '.join(names[:6])}{', ...' if names[6:] else ''}); give the real ones"
+    return replace(finding, severity="note", evidence=(*finding.evidence, caveat), remedy="")
+
+
+def _against_expected(trial: Trial, values: Sequence[Value], filled: Sequence[Step]) -> Iterator[Finding | Unchecked]:
+    program, arrays = trial.program, leaves(*values)
+    steps = [program.steps[ref.step] for ref, value in zip(trial.wanted, values, strict=True) for _ in leaves(value)]
+    for number in trial.expected.keys() - range(len(arrays)):
+        raise InputError(f"a value is expected for result {number}, but the results are 0 to {len(arrays) - 1}")
+    runs: dict[str, list[Array]] = {}
+    for number, (step, actual) in enumerate(zip(steps, arrays, strict=True) if trial.expected else ()):
+        expected = trial.expected.get(number)
+        seeded = _seeded_behind(program, step, filled)
+        if expected is None or seeded:
+            reason = f"it depends on {seeded[0]}, which was not given" if seeded else "no value is expected for it"
+            yield unexpected_result.RULE.unchecked(program, [step], f"result {number}: {reason}")
+        elif expected.shape != actual.shape:
+            yield unexpected_result.wrong_shape(program, step, number, actual, expected)
+        else:
+            chosen = {name: value for name in ("rtol", "atol") if (value := getattr(trial, name)) is not None}
+            tolerance = max(default_tolerance(actual.dtype), default_tolerance(expected.dtype))
+            if actual.dtype.kind in "biu":
+                tolerance = default_tolerance(actual.dtype)
+            if difference := compare(actual, expected, tolerance._replace(**chosen)):
+                precisions: tuple[Precision, ...] = ("device", "float64", "tpu")
+                runs = runs or {precision: leaves(*_run(trial, precision)[0]) for precision in precisions}
+                each = {precision: results[number] for precision, results in runs.items()}
+                yield unexpected_result.wrong_values(program, step, number, difference, expected, each, bool(chosen))
