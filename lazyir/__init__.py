@@ -1,4 +1,7 @@
-"""Find where and why a lazily traced PyTorch/XLA program went wrong."""
+"""Find where and why a lazily traced PyTorch/XLA program went wrong.
+
+The names in `__all__` are the public interface; the submodules are not.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,9 +9,26 @@ from typing import TYPE_CHECKING, Any
 from lazyir.errors import Assumption, Error, InputError, Undetermined, Unsupported
 
 if TYPE_CHECKING:
-    from lazyir.api import check, load, parse, run
+    from lazyir.api import Dump, Finding, Graph, Node, Report, Shape, check, load, parse, register_op, run
 
-__all__ = ["Assumption", "Error", "InputError", "Undetermined", "Unsupported", "check", "load", "parse", "run"]
+__all__ = [
+    "Assumption",
+    "Dump",
+    "Error",
+    "Finding",
+    "Graph",
+    "InputError",
+    "Node",
+    "Report",
+    "Shape",
+    "Undetermined",
+    "Unsupported",
+    "check",
+    "load",
+    "parse",
+    "register_op",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -18,3 +38,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'lazyir' has no attribute {name!r}")
     return getattr(importlib.import_module("lazyir.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

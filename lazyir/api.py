@@ -1,46 +1,174 @@
 """The public functions. They join the stages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, overload
 
 import numpy as np
 
-from lazyir.findings import Report
+from lazyir.errors import InputError
+from lazyir.findings import Finding, Report
 from lazyir.interp.binding import Inputs, bind, root_refs
 from lazyir.interp.evaluate import evaluate, evaluate_replicas
-from lazyir.interp.kernels import Precision
+from lazyir.interp.kernels import PRECISIONS, Precision
 from lazyir.interp.values import leaves
-from lazyir.ir import Graph
+from lazyir.ir import Dump, Graph, Node, Shape
+from lazyir.ops.declare import TABLE, Kernel, op
 from lazyir.ops.dtypes import Array
-from lazyir.ops.program import Value
+from lazyir.ops.program import Program, Ref
 from lazyir.ops.resolve import Supplied, resolve
+from lazyir.ops.shape_rules import declared
 from lazyir.parser import load, parse
-from lazyir.verify.check import check as _check
+from lazyir.verify import check as verifier
+from lazyir.verify.values import Trial, examine
 
-__all__ = ["check", "load", "parse", "run"]
+__all__ = ["Dump", "Finding", "Graph", "Node", "Report", "Shape", "check", "load", "parse", "register_op", "run"]
+
+Attributes = Mapping[str, Mapping[str, Any]]
 
 
+@overload
 def run(
-    graph: Graph,
+    graph: Graph | Dump,
+    inputs: Inputs | None = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    attributes: Attributes | None = None,
+    guess: bool = False,
+    precision: Precision = "device",
+) -> list[Array]: ...
+@overload
+def run(
+    graph: Graph | Dump,
+    inputs: Sequence[Inputs],
+    outputs: Sequence[str] | None = None,
+    *,
+    attributes: Attributes | None = None,
+    guess: bool = False,
+    precision: Precision = "device",
+) -> list[list[Array]]: ...
+def run(
+    graph: Graph | Dump,
     inputs: Inputs | Sequence[Inputs] | None = None,
     outputs: Sequence[str] | None = None,
     *,
-    attributes: Supplied | None = None,
+    attributes: Attributes | None = None,
     guess: bool = False,
     precision: Precision = "device",
 ) -> list[Array] | list[list[Array]]:
-    """Run `graph` in NumPy."""
-    program = resolve(graph, attributes)
-    wanted = root_refs(program) if outputs is None else [program.find(name) for name in outputs]
-    if isinstance(inputs, Sequence):
-        each = [bind(program, replica, precision) for replica in inputs]
-        return [_flat(r) for r in evaluate_replicas(program, each, wanted, precision=precision, guess=guess)]
-    return _flat(evaluate(program, bind(program, inputs or {}, precision), wanted, precision=precision, guess=guess))
+    """Run `graph` in NumPy, as the device would, and return one array for each root.
+
+    Args:
+        inputs: Values by node number (lazy IR) or parameter number (HLO), cast to the declared type when that loses
+            nothing. A node's name as the key, such as `"%5"`, replaces what that node computes. A list of such
+            mappings runs one replica for each, and returns a list of results for each.
+        outputs: The values to return instead of the roots, named as in the dump: `"%5"`, `"%7.1"`.
+        attributes: What the dump lacks, such as `{"%5": {"dim": 1}}`.
+        guess: Take the likeliest value of each attribute that is still missing, with an `Assumption` warning.
+        precision: `"float64"` computes every float in double precision. `"tpu"` rounds the operands of matrix
+            products and convolutions to bfloat16.
+
+    Raises:
+        Undetermined: The dump does not fix the answer.
+        Unsupported: The answer needs an op that lazyir lacks.
+        InputError: An input is missing or does not fit, or the graph is ill-formed.
+    """
+    if precision not in PRECISIONS:
+        raise InputError(f"precision is one of {', '.join(PRECISIONS)}, not {precision!r}")
+    program = resolve(_only_graph(graph), _as_printed(attributes))
+    wanted = _wanted(program, outputs)
+    if inputs is None or isinstance(inputs, Mapping):
+        values = evaluate(program, bind(program, inputs or {}, precision), wanted, precision=precision, guess=guess)
+        return [np.array(x) for x in leaves(*values)]
+    if not (isinstance(inputs, Sequence) and inputs and all(isinstance(replica, Mapping) for replica in inputs)):
+        raise InputError(
+            "inputs are a dict by input number, such as {0: x}, or a list with such a dict for each replica"
+        )
+    given = [bind(program, replica, precision) for replica in inputs]
+    results = evaluate_replicas(program, given, wanted, precision=precision, guess=guess)
+    return [[np.array(x) for x in leaves(*values)] for values in results]
 
 
-def _flat(values: Iterable[Value]) -> list[Array]:
-    return [np.array(x) for x in leaves(*values)]
+def check(
+    graphs: Graph | Iterable[Graph],
+    inputs: Inputs | None = None,
+    *,
+    expected: Sequence[Any] | None = None,
+    attributes: Attributes | None = None,
+    select: Collection[str] = (),
+    ignore: Collection[str] = (),
+) -> Report:
+    """Find all that a graph or a dump can show, with no device and no torch.
+
+    Args:
+        inputs: With these, as `run` takes them, the one graph is also run, to find the origin of a NaN or an Inf in a
+            result and indices that are out of range.
+        expected: One array for each root, to compare that run with.
+        attributes: What the dump lacks, as `run` takes it.
+        select: Report only these rules.
+        ignore: Do not report these rules.
+    """
+    chosen = [[verifier.rule_named(name).name for name in _listed(names)] for names in (select, ignore)]
+    supplied = _as_printed(attributes)
+    report = verifier.check(_graphs(graphs), supplied)
+    if inputs is not None or expected is not None:
+        program = resolve(_only_graph(report.graphs), supplied)
+        arrays = dict(enumerate(map(np.asarray, () if expected is None else expected)))
+        outcome = examine(Trial(program, root_refs(program), inputs or {}, seed=None, expected=arrays))
+        report = verifier.report_of([*report.findings, *report.unchecked, *outcome.results], report.graphs)
+    return report.filtered(*chosen)
 
 
-def check(graphs: Graph | Iterable[Graph]) -> Report:
-    """Apply every rule."""
-    return _check([graphs] if isinstance(graphs, Graph) else graphs)
+def register_op(
+    name: str, *, shape: Callable[..., Shape] = declared, ignores: Collection[str] = ()
+) -> Callable[[Kernel], Kernel]:
+    """Declare the decorated NumPy function as the op `name`, ahead of any form that lazyir has.
+
+    Its positional parameters are the operands. Its keyword-only parameters are the attributes, annotated as `int`,
+    `float`, `bool`, `str` or `tuple[int, ...]`, and optionally `out`, the declared `Shape`. It must not write to an
+    operand, and returns an array, or a tuple of arrays for a node with several outputs.
+
+    Args:
+        shape: Takes the operands' shapes, and any attributes by keyword, and returns the shape that the node must
+            have. `check` then verifies such nodes. By default the declared shape is trusted.
+        ignores: Printed attributes that do not change the result.
+    """
+
+    def register(kernel: Kernel) -> Kernel:
+        op(name, shape=shape, ignores=tuple(_listed(ignores)))(kernel)
+        form = TABLE[name].pop()
+        _ = form.attributes  # A wrong annotation raises here, and not in the middle of a run.
+        TABLE[name].insert(0, form)
+        return kernel
+
+    return register
+
+
+def _listed(names: Collection[str]) -> Collection[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _wanted(program: Program, outputs: Sequence[str] | None) -> list[Ref]:
+    return root_refs(program) if outputs is None else [program.find(str(name)) for name in _listed(outputs)]
+
+
+def _graphs(subject: Graph | Iterable[Graph]) -> list[Graph]:
+    graphs = list(subject) if isinstance(subject, Iterable) else [subject]
+    if not all(isinstance(graph, Graph) for graph in graphs):
+        raise InputError(f"expected graphs from lazyir.parse(text) or lazyir.load(path), not {type(subject).__name__}")
+    return graphs
+
+
+def _only_graph(subject: Graph | Iterable[Graph]) -> Graph:
+    graphs = _graphs(subject)
+    if len(graphs) != 1:
+        raise InputError(f"only one graph can be run, and this dump has {len(graphs)}; choose one, as in dump[0]")
+    return graphs[0]
+
+
+def _as_printed(attributes: Attributes | None) -> Supplied:
+    def printed(value: Any) -> str:
+        if isinstance(value, list | tuple | np.ndarray):
+            return f"{{{', '.join(map(printed, value))}}}"
+        return "null" if value is None else str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+    return {str(node): {k: printed(v) for k, v in attrs.items()} for node, attrs in (attributes or {}).items()}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lazyir.api import load
 from lazyir.errors import Error, InputError, NoGraph
-from lazyir.findings import Coverage, Report, Unchecked
+from lazyir.findings import Coverage, Finding, Report, Unchecked
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.render.json import report_from_json
 from lazyir.verify.check import check_file, compare_files, needs_comparing, report_of
@@ -49,7 +49,8 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
             checked = dict(zip(files, pool.map(check, files), strict=True))
     else:
         checked = {file: check(file) for file in files}
-    results = [result for c in checked.values() for result in (*c.report.findings, *c.report.unchecked)]
+    results: list[Finding | Unchecked] = [f for c in checked.values() for f in c.report.findings]
+    results += [entry for c in checked.values() for entry in c.report.unchecked]
     comparable = [file for file, c in checked.items() if c.comparable and os.path.isfile(file)]
     if len(comparable) > 1:
         results += compare_files([resolve_all(load(file), supplied) for file in comparable])

@@ -10,7 +10,7 @@ from lazyir.interp.kernels import Precision, at_precision
 from lazyir.interp.loop import Machine
 from lazyir.interp.memory import live_set, require_memory, size_in_bytes
 from lazyir.ir import Shape
-from lazyir.ops.dtypes import convert, is_complex, is_float, numpy_type
+from lazyir.ops.dtypes import Array, convert, is_complex, is_float, numpy_type
 from lazyir.ops.program import Program, Ref, Value
 
 
@@ -40,6 +40,7 @@ def fill_inputs(
 def _seeded(shape: Shape, generator: np.random.Generator, precision: Precision) -> Value:
     if shape.is_tuple:
         return tuple(_seeded(element, generator, precision) for element in shape.elements)
+    values: Array
     if is_complex(shape.dtype):
         values = generator.standard_normal((*shape.dims, 2), np.float32).view(np.complex64)[..., 0]
     elif is_float(shape.dtype):

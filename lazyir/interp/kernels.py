@@ -1,7 +1,7 @@
 """Turn a reading into a function from operand values to result values."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from lazyir.ops.program import Context, Reading
 Precision = Literal["device", "float64", "tpu"]
 """`device`: the declared types. `float64`: every float in double precision. `tpu`: the declared types, with the
 float32 operands of matrix products and convolutions rounded to bfloat16."""
+
+PRECISIONS: tuple[Precision, ...] = get_args(Precision)
 
 Kernel = Callable[[Sequence[Any]], Sequence[Any]]
 

@@ -1,6 +1,6 @@
 """Attribute types: an op's annotation says how the printed text is read.
 
-`int`, `float`, `bool`, `str` and `T | None` work as they are. Any other type is `Annotated[T, reader]`, where the
+`int`, `float`, `bool`, `str`, `tuple[int, ...]` and `T | None` work as they are. Any other type is `Annotated[T, reader]`, where the
 reader turns text into a value or raises ValueError.
 """
 
@@ -49,7 +49,7 @@ Ints: TypeAlias = Annotated[tuple[int, ...], read_ints]
 Groups: TypeAlias = Annotated[tuple[tuple[int, ...], ...], read_groups]
 Scalar: TypeAlias = Annotated[bool | int | float | complex, read_scalar]
 
-_PLAIN: dict[Any, Reader] = {int: int, float: float, bool: read_flag, str: str}
+_PLAIN: dict[Any, Reader] = {int: int, float: float, bool: read_flag, str: str, tuple[int, ...]: read_ints}
 
 
 def reader_of(annotation: Any) -> Reader:

@@ -74,7 +74,7 @@ class Op:
         """By printed name. A trailing underscore is dropped, so that `lambda_` reads `lambda=`."""
         named = [p for p in _keyword_parameters(self.kernel) if p.name not in _SUPPLIED]
         hints = get_type_hints(self.kernel, include_extras=True) if named else {}
-        return {p.name.removesuffix("_"): Attribute(reader_of(hints[p.name]), p.default) for p in named}
+        return {p.name.removesuffix("_"): Attribute(reader_of(hints.get(p.name, str)), p.default) for p in named}
 
     def takes(self, operands: int, outputs: int) -> bool:
         return self.arity[0] <= operands <= self.arity[1] and self.outputs in (None, outputs)

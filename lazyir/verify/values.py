@@ -11,7 +11,7 @@ from lazyir.interp.compare import compare, default_tolerance
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.fill import fill_inputs
 from lazyir.interp.indices import StrayIndices
-from lazyir.interp.kernels import Precision
+from lazyir.interp.kernels import PRECISIONS, Precision
 from lazyir.interp.loop import Listener
 from lazyir.interp.nonfinite import NonFinite, all_finite
 from lazyir.interp.values import leaves
@@ -109,7 +109,6 @@ def _against_expected(trial: Trial, values: Sequence[Value], filled: Sequence[St
             if actual.dtype.kind in "biu":
                 tolerance = default_tolerance(actual.dtype)
             if difference := compare(actual, expected, tolerance._replace(**chosen)):
-                precisions: tuple[Precision, ...] = ("device", "float64", "tpu")
-                runs = runs or {precision: leaves(*_run(trial, precision)[0]) for precision in precisions}
+                runs = runs or {precision: leaves(*_run(trial, precision)[0]) for precision in PRECISIONS}
                 each = {precision: results[number] for precision, results in runs.items()}
                 yield unexpected_result.wrong_values(program, step, number, difference, expected, each, bool(chosen))
