@@ -16,8 +16,11 @@ _PARENTHESIS = re.compile(r"[()]")
 _PUNCTUATION = re.compile(rf'{_STRING}|/\*.*?\*/|//.*|[,(){{}}\[\]"]')
 _ATTRIBUTE = re.compile(r"\s*(?:/\*.*?\*/\s*)?([\w\-]+) *= *(.*?)\s*")
 _FIELD = re.compile(rf'(\w+)=({_STRING}|[^\s{{}}"]+)')
-_HELD_IN_PARENTHESES = {"parameter": "number", "constant": "value"}
 _NO_ATTRS = Attrs()
+
+HELD_IN_PARENTHESES = {"parameter": "number", "constant": "value"}
+ELIDED = "{...}"
+"""What XLA prints for a large constant. Such a node has no `value`."""
 
 
 class Unfinished(ValueError):
@@ -40,10 +43,10 @@ def read_instruction(number: int, text: str) -> tuple[Node, str | None]:
     end = _closing(rest)
     attrs, scope, source, frame = _read_tail(rest[end + 1 :])
     operands: tuple[str, ...] = ()
-    if op in _HELD_IN_PARENTHESES:
-        attrs = _shared(((_HELD_IN_PARENTHESES[op], rest[:end].strip()), *attrs.items()))
-    else:
+    if op not in HELD_IN_PARENTHESES:
         operands = tuple([x if x[0] == "%" else "%" + x for x in _OPERAND.findall(rest, 0, end)])
+    elif (held := rest[:end].strip()) != ELIDED:
+        attrs = _shared(((HELD_IN_PARENTHESES[op], held), *attrs.items()))
     position = 0 if root else None
     return Node(with_sigil(name), op, read_shape(shape), operands, attrs, position, scope, source, number, text), frame
 

@@ -1,6 +1,7 @@
 """Write a graph as HLO text that `read_hlo` reads back."""
 
 from lazyir.ir import Graph, Node, Source
+from lazyir.parser.hlo_lines import ELIDED, HELD_IN_PARENTHESES
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 
@@ -22,8 +23,8 @@ def write_hlo(graph: Graph) -> str:
 
 def _instruction(node: Node, frames: dict[Source, int]) -> str:
     attrs = dict(node.attrs)
-    held = {"parameter": "number", "constant": "value"}.get(node.op, "")
-    inside = attrs.pop(held, ", ".join(node.operands))
+    held = HELD_IN_PARENTHESES.get(node.op)
+    inside = attrs.pop(held, ELIDED) if held else ", ".join(node.operands)
     fields = [f"op_name={_quote(node.scope)}"] if node.scope else []
     if node.source in frames:
         fields.append(f"stack_frame_id={frames[node.source]}")

@@ -1,0 +1,1 @@
+"""The opcodes of HLO, by family."""

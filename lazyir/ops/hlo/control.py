@@ -1,0 +1,109 @@
+"""Tuples, tokens and the ops that run other computations."""
+
+from typing import Any
+
+import numpy as np
+
+from lazyir.errors import Undetermined
+from lazyir.ir import Shape
+from lazyir.ops.declare import op, require
+from lazyir.ops.dtypes import Array
+from lazyir.ops.hlo.computations import lift
+from lazyir.ops.hlo.rules import common_dims, listed, trimmed
+from lazyir.ops.hlo.syntax import Names
+from lazyir.ops.program import Context, Value
+from lazyir.ops.shape_rules import declared, like_first
+
+_TOKEN = np.zeros((), np.bool_)
+_CHANNEL = ("channel_id", "is_host_transfer")
+
+
+@op("tuple", shape=lambda *shapes: Shape.tuple_of(shapes), widens=False)
+def tuple_(*values: Value) -> Value:
+    return values
+
+
+def _element_shape(x: Shape, *, index: int) -> Shape:
+    if not 0 <= index < len(x.elements):
+        require(False, f"{x.brief()} has no element {index}")
+    return x.elements[index]
+
+
+@op("get-tuple-element", shape=_element_shape)
+def get_tuple_element(x: Any, *, index: int) -> Any:
+    return x[index]
+
+
+@op("copy", "opt-barrier", "domain", shape=like_first, ignores=("domain",), widens=False)
+def identity(x: Value) -> Value:
+    return x
+
+
+@op("add-dependency", shape=like_first, widens=False)
+def add_dependency(x: Value, token: Value) -> Value:
+    return x
+
+
+@op("after-all", shape=lambda *_: Shape("token"))
+@op("outfeed", "send-done", shape=declared, ignores=(*_CHANNEL, "outfeed_shape", "outfeed_config"))
+def token(*values: Value) -> Value:
+    return _TOKEN
+
+
+@op("send", shape=declared, ignores=_CHANNEL, widens=False)
+def send(x: Value, token: Value) -> Value:
+    return x, np.zeros((), np.uint32), token
+
+
+@op("infeed", "recv", "recv-done", shape=declared, ignores=(*_CHANNEL, "infeed_config"))
+def receive(token: Value) -> Value:
+    raise Undetermined("its data comes from outside this module. Give it as an input (--input '%name=...')")
+
+
+@op("call", shape=declared, ignores=("is_composite",), widens=False)
+def call(*arguments: Value, to_apply: str, ctx: Context) -> Value:
+    return ctx.call(to_apply, *arguments)
+
+
+@op("fusion", shape=declared, ignores=("kind", "output_to_operand_aliasing"), widens=False)
+def fusion(*arguments: Value, calls: str, ctx: Context) -> Value:
+    return ctx.call(calls, *arguments)
+
+
+def _map_shape(x: Shape, *others: Shape, out: Shape) -> Shape:
+    return out.sized(common_dims([x, *others]))
+
+
+@op("map", shape=_map_shape, ignores=("dimensions",), widens=False)
+def map_(x: Array, *others: Array, to_apply: str, ctx: Context) -> Array:
+    return lift(ctx, to_apply)(*trimmed(x, *others))[0]
+
+
+@op("while", shape=like_first, widens=False)
+def while_(state: Value, *, condition: str, body: str, ctx: Context) -> Value:
+    while ctx.call(condition, state):
+        state = ctx.call(body, state)
+    return state
+
+
+def _conditional_shape(selector: Shape, *operands: Shape, branch_computations: Names | None, out: Shape) -> Shape:
+    branches = 2 if branch_computations is None else len(branch_computations)
+    require(selector.rank == 0 and selector.dtype in ("pred", "s32"), f"the selector cannot be {selector.brief()}")
+    require(len(operands) == branches, f"{branches} branches need as many operands, not {listed(operands)}")
+    return out
+
+
+@op("conditional", shape=_conditional_shape, widens=False)
+def conditional(
+    selector: Array,
+    *operands: Value,
+    true_computation: str = "",
+    false_computation: str = "",
+    branch_computations: Names | None = None,
+    ctx: Context,
+) -> Value:
+    branches = branch_computations or (true_computation, false_computation)
+    chosen = int(not selector if selector.dtype == np.bool_ else selector)
+    if not 0 <= chosen < len(branches):
+        chosen = -1
+    return ctx.call(branches[chosen], operands[chosen])

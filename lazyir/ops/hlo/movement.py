@@ -1,0 +1,243 @@
+"""Ops that only move elements, and those that read or set a dynamic size."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from lazyir.errors import Undetermined, Unsupported
+from lazyir.ir import Shape
+from lazyir.ops.attributes import Ints
+from lazyir.ops.declare import Invalid, op, require
+from lazyir.ops.dtypes import Array, compact, convert, numpy_type
+from lazyir.ops.hlo.rules import common_type, require_dimensions, require_scalar_integers, single_dimension, without
+from lazyir.ops.hlo.syntax import Padding, Ranges
+from lazyir.ops.program import Context
+from lazyir.ops.shape_rules import replaced
+
+
+def _broadcast_shape(x: Shape, *, dimensions: Ints, out: Shape) -> Shape:
+    require_dimensions(dimensions, out.rank)
+    if tuple(out.dims[dim] for dim in dimensions) != x.dims:
+        raise Invalid(f"{x.brief()} does not match the dimensions {list(dimensions)} of {out.brief()}")
+    return x.sized(out.dims)
+
+
+@op("broadcast", shape=_broadcast_shape, moves=True)
+def broadcast(x: Array, *, dimensions: Ints = (), out: Shape) -> Array:
+    if not out.dims:
+        return x
+    sizes, aligned = list(out.dims), [1] * out.rank
+    for dim, size in zip(dimensions, x.shape, strict=True):
+        sizes[dim] = aligned[dim] = size
+    ordered = x.transpose(sorted(range(x.ndim), key=dimensions.__getitem__))
+    return np.broadcast_to(ordered.reshape(aligned), sizes)
+
+
+def _reshape_shape(x: Shape, *_: Shape, out: Shape) -> Shape:
+    if x.size != out.size:
+        raise Invalid(f"{x.brief()} has {x.size} elements, but {out.brief()} has {out.size}")
+    return x.sized(out.dims)
+
+
+@op("reshape", shape=_reshape_shape, ignores=("inferred_dimension",), moves=True)
+def reshape(x: Array, *, out: Shape) -> Array:
+    if not out.dims and x.size != 1:
+        return x  # A computation over scalars is running on whole arrays.
+    if not out.dynamic or x.size == out.size:
+        return x.reshape(out.dims)
+    if len(out.dynamic) > 1:
+        raise Undetermined(f"{x.size} elements do not fix the sizes of {out.brief()}")
+    dim = out.dynamic[0]
+    return x.reshape(replaced(out.dims, dim, x.size // math.prod(without(out.dims, [dim]))))
+
+
+@op("dynamic-reshape", shape=_reshape_shape, widens=False)
+def dynamic_reshape(x: Array, *sizes: Array) -> Array:
+    return x.reshape([int(size) for size in sizes])
+
+
+def _transpose_shape(x: Shape, *, dimensions: Ints) -> Shape:
+    if sorted(dimensions) != list(range(x.rank)):
+        raise Invalid(f"{list(dimensions)} is no order of the dimensions of {x.brief()}")
+    return x.sized(x.dims[dim] for dim in dimensions)
+
+
+@op("transpose", shape=_transpose_shape, moves=True)
+def transpose(x: Array, *, dimensions: Ints) -> Array:
+    return x.transpose(dimensions)
+
+
+def _reverse_shape(x: Shape, *, dimensions: Ints) -> Shape:
+    require_dimensions(dimensions, x.rank)
+    return x
+
+
+@op("reverse", shape=_reverse_shape, moves=True)
+def reverse(x: Array, *, dimensions: Ints) -> Array:
+    return np.flip(x, dimensions)
+
+
+def _slice_shape(x: Shape, *, slice_: Ranges) -> Shape:
+    require(len(slice_) == x.rank, f"{x.brief()} needs {x.rank} ranges, not {len(slice_)}")
+    for dim, part in enumerate(slice_):
+        inside = 0 <= part.start <= part.stop <= x.dims[dim] and part.step > 0
+        require(inside, f"the range {part.start}:{part.stop}:{part.step} leaves dimension {dim} of {x.brief()}")
+    return x.sized(map(len, slice_))
+
+
+@op("slice", shape=_slice_shape, moves=True)
+def slice_(x: Array, *, slice_: Ranges, out: Shape) -> Array:
+    result = x[tuple(slice(part.start, part.stop, part.step) for part in slice_)]
+    if result.shape == out.dims:
+        return result
+    return _resized(result, [result.shape[dim] if dim in out.dynamic else size for dim, size in enumerate(out.dims)])
+
+
+def _concatenate_shape(x: Shape, *others: Shape, dimensions: Ints, out: Shape) -> Shape:
+    dim = single_dimension(dimensions, x.rank)
+    for other in others:
+        if other.rank != x.rank or without(other.dims, [dim]) != without(x.dims, [dim]):
+            raise Invalid(f"{x.brief()} and {other.brief()} may differ only in dimension {dim}")
+    size = sum(shape.dims[dim] for shape in (x, *others))
+    return Shape(common_type([x, *others], out), replaced(x.dims, dim, size))
+
+
+@op("concatenate", shape=_concatenate_shape, moves=True)
+def concatenate(x: Array, *others: Array, dimensions: Ints, out: Shape) -> Array:
+    if not others:
+        return x
+    dim, arrays = dimensions[0], [x, *others]
+    if out.dynamic:
+        box = [slice(min(sizes)) for sizes in zip(*(array.shape for array in arrays), strict=True)]
+        arrays = [array[(*box[:dim], slice(None), *box[dim + 1 :])] for array in arrays]
+    if any(other.dtype != x.dtype for other in others):
+        arrays = [convert(array, numpy_type(out.dtype)) for array in arrays]
+    return np.concatenate(arrays, dim)
+
+
+def _pad_shape(x: Shape, value: Shape, *, padding: Padding, out: Shape) -> Shape:
+    require(value.rank == 0, f"the padding value must be a scalar, not {value.brief()}")
+    require(len(padding) == x.rank, f"{x.brief()} needs padding for {x.rank} dimensions, not {len(padding)}")
+    require(all(interior >= 0 for _, _, interior in padding), "interior padding must not be negative")
+    sizes = _padded_sizes(x.dims, padding)
+    require(min(sizes, default=0) >= 0, f"the padding takes more from {x.brief()} than it has")
+    return Shape(common_type([x, value], out), sizes)
+
+
+def _padded_sizes(sizes: Ints, padding: Padding) -> Ints:
+    pairs = zip(sizes, padding, strict=True)
+    return tuple(low + size + max(size - 1, 0) * interior + high for size, (low, high, interior) in pairs)
+
+
+@op("pad", shape=_pad_shape, moves=True)
+def pad(x: Array, value: Array, *, padding: Padding = ()) -> Array:
+    if not any(map(any, padding)):
+        return x
+    result = np.full(_padded_sizes(x.shape, padding), value, x.dtype)
+    source, target = [], []
+    for size, total, (low, _, interior) in zip(x.shape, result.shape, padding, strict=True):
+        step = interior + 1
+        first, last = max(0, -(low // step)), min(size - 1, (total - 1 - low) // step)
+        if last < first:
+            return result
+        source.append(slice(first, last + 1))
+        target.append(slice(low + first * step, low + last * step + 1, step))
+    result[tuple(target)] = x[tuple(source)]
+    return result
+
+
+def _bits(shape: Shape) -> int:
+    dtype = numpy_type(shape.dtype)
+    if dtype.name.startswith(("int2", "int4", "uint2", "uint4", "float4")):
+        raise Unsupported(f"lazyir cannot reinterpret the bits of {shape.dtype}")
+    return 8 * dtype.itemsize
+
+
+def _bitcast_convert_shape(x: Shape, *, out: Shape) -> Shape:
+    if x.dtype == out.dtype:
+        return x
+    old, new = _bits(x), _bits(out)
+    if old < new:
+        require(x.dims[-1:] == (new // old,), f"the last size of {x.brief()} must be {new // old} to give {out.dtype}")
+        return out.sized(x.dims[:-1])
+    return out.sized(x.dims if old == new else (*x.dims, old // new))
+
+
+def _as_declared(x: Array, ctx: Context) -> tuple[Array, np.dtype[Any]]:
+    """The operand in its declared type, whose bits a float64 run has changed, and the result's declared type."""
+    reading = ctx.step.reading
+    return convert(x, numpy_type(reading.inputs[0].dtype)), numpy_type(reading.outputs[0].dtype)
+
+
+@op("bitcast-convert", shape=_bitcast_convert_shape, widens=False)
+def bitcast_convert(x: Array, *, ctx: Context) -> Array:
+    x, dtype = _as_declared(x, ctx)
+    if dtype.itemsize == x.itemsize:
+        return x.view(dtype)
+    if dtype.itemsize < x.itemsize:
+        return np.ascontiguousarray(x[..., None]).view(dtype)
+    return np.ascontiguousarray(x).view(dtype)[..., 0]
+
+
+def _major_to_minor(shape: Shape) -> Ints:
+    return tuple(range(shape.rank)) if shape.layout is None else shape.layout[::-1]
+
+
+def _physical(shape: Shape) -> Ints:
+    return tuple(shape.dims[dim] for dim in _major_to_minor(shape))
+
+
+def _bitcast_shape(x: Shape, *, out: Shape) -> Shape:
+    tiles = [shape.tiling.partition("S(")[0] for shape in (x, out)]
+    tiled = any("T(" in tile for tile in tiles) and x.size > 1
+    if tiled and (tiles[0] != tiles[1] or _physical(x)[-2:] != _physical(out)[-2:]):
+        raise Unsupported("lazyir cannot follow a bitcast that changes how an array is tiled")
+    if x.size * _bits(x) != out.size * _bits(out):
+        raise Invalid(f"{x.brief()} and {out.brief()} take different numbers of bytes")
+    return out
+
+
+@op("bitcast", shape=_bitcast_shape, widens=False)
+def bitcast(x: Array, *, ctx: Context) -> Array:
+    """The same memory under another shape and layout."""
+    (source,), (result,) = ctx.step.reading.inputs, ctx.step.reading.outputs
+    memory = x.transpose(_major_to_minor(source))
+    if source.dtype != result.dtype:
+        memory, dtype = _as_declared(memory, ctx)
+        memory = memory.ravel().view(dtype)
+    return memory.reshape(_physical(result)).transpose(np.argsort(_major_to_minor(result)))
+
+
+def _size_shape(x: Shape, *, dimensions: Ints) -> Shape:
+    single_dimension(dimensions, x.rank)
+    return Shape("s32")
+
+
+@op("get-dimension-size", shape=_size_shape, widens=False)
+def get_dimension_size(x: Array, *, dimensions: Ints) -> Array:
+    return np.array(x.shape[dimensions[0]], np.int32)
+
+
+def _set_size_shape(x: Shape, size: Shape, *, dimensions: Ints) -> Shape:
+    single_dimension(dimensions, x.rank)
+    require_scalar_integers([size], "sizes")
+    return x
+
+
+@op("set-dimension-size", shape=_set_size_shape, widens=False)
+def set_dimension_size(x: Array, size: Array, *, dimensions: Ints, out: Shape) -> Array:
+    dim = dimensions[0]
+    require(0 <= size <= out.dims[dim], f"the size {size} is outside the bound of {out.brief()}")
+    return _resized(x, list(replaced(x.shape, dim, int(size))))
+
+
+def _resized(x: Array, sizes: list[int]) -> Array:
+    """`x` cut to `sizes`. What lies beyond a dynamic size is known only if a broadcast filled it."""
+    box = x[tuple(map(slice, sizes))]
+    if list(box.shape) == sizes:
+        return box
+    core = compact(box)
+    if all(new == old or (old > 1 and kept == 1) for new, old, kept in zip(sizes, box.shape, core.shape, strict=True)):
+        return np.broadcast_to(core, sizes)
+    raise Undetermined(f"this reads {sizes} elements of an array whose dynamic sizes are {list(x.shape)}")
