@@ -37,5 +37,5 @@ def main() -> None:
 
 
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    if _command := getattr(importlib.import_module(_module.name), "command", None):
-        main.add_command(_command)
+    if _module.name.rpartition(".")[2] in ("check", "diff", "explain", "reduce", "run", "show", "watch"):
+        main.add_command(importlib.import_module(_module.name).command)

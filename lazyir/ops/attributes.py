@@ -1,7 +1,7 @@
 """Attribute types: an op's annotation says how the printed text is read.
 
-`int`, `float`, `bool`, `str`, `tuple[int, ...]` and `T | None` work as they are. Any other type is `Annotated[T, reader]`, where the
-reader turns text into a value or raises ValueError.
+`int`, `float`, `bool`, `str`, `tuple[int, ...]` and `T | None` work as they are. Any other type is
+`Annotated[T, reader]`, where the reader turns text into a value or raises ValueError.
 """
 
 import json

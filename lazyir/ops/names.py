@@ -40,8 +40,8 @@ class _Suspect:
     def is_evidence(self) -> bool:
         """Whether these nodes show garbling by themselves. A wrong shape alone may as well be a real fault."""
         problems = {step.reading.problem.kind for step in self.steps if step.reading.problem}
-        if self.has_attributes:
-            return not problems.isdisjoint(_WRONG_SIGNATURE)
+        if self.has_attributes:  # An op that we lack may well have attributes as common as `dim`.
+            return not problems.isdisjoint(_WRONG_SIGNATURE) and (self.printed in TABLE or len(self.fits) <= 2)
         return "unknown-op" in problems and not all(map(_keeps_size, self.steps))
 
 
