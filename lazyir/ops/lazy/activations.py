@@ -8,7 +8,7 @@ import numpy as np
 from lazyir.ir import Shape
 from lazyir.ops.attributes import Scalar
 from lazyir.ops.declare import Candidates, Guess, op, require
-from lazyir.ops.dtypes import Array, widen
+from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.kernels.elementwise import erf, logistic, select
 from lazyir.ops.lazy.formulas import as_first, as_second, elementwise, floating, formula_of
 from lazyir.ops.lazy.sources import scalar
@@ -152,6 +152,11 @@ def softshrink_with_attribute(x: Array, *, lambda_: float) -> Array:
 @formula_of("hardshrink_backward softshrink_backward", as_second)
 def shrink_backward_with_attribute(grad: Array, x: Array, *, lambda_: float) -> Array:
     return _shrink_backward(grad, x, lambda_)
+
+
+@op("aten::native_dropout_backward", shape=as_first, recover=_likeliest(scale=1 / 0.9), widens=False)
+def native_dropout_backward(grad: Array, mask: Array, *, scale: float) -> Any:
+    return widen(grad) * widen(convert(mask, grad.dtype)) * widen(scalar(scale, grad.dtype))
 
 
 @op("aten::threshold", shape=as_first, recover=_likeliest(threshold=0, value=0), widens=False)

@@ -1,9 +1,10 @@
 """Diagonals and their write-back."""
 
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
+from lazyir.errors import Unsupported
 from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert
@@ -21,21 +22,43 @@ def _diagonal_shape(x: Shape, *, offset: int, dim1: int, dim2: int) -> Shape:
     return x.sized((*(size for dim, size in enumerate(x.dims) if dim not in (dim1, dim2)), length))
 
 
-def _diagonals(x: Shape, part: Shape) -> Candidates:
+def _dim_pairs(rank: int) -> list[tuple[int, int]]:
     """Swapping the dimensions and negating the offset gives the same diagonal, but for the quirk of (0, 1)."""
+    return [*combinations(range(rank), 2), *([(1, 0)] if rank > 2 else [])]
+
+
+def _diagonals(x: Shape, part: Shape, *, dim1: int | None = None, dim2: int | None = None) -> Candidates:
     length = part.dims[-1]
-    for dim1, dim2 in permutations(range(x.rank), 2):
-        if dim1 < dim2 or (dim1, dim2, x.rank > 2) == (1, 0, True):
-            for offset in sorted({0, x.dims[dim2] - length, length - x.dims[dim1]}, key=abs):
-                if _diagonal_shape(x, offset=offset, dim1=dim1, dim2=dim2).dims == part.dims:
-                    yield {"offset": offset, "dim1": dim1, "dim2": dim2}
-                    if part.size == 0:
-                        return
+    pairs = _dim_pairs(x.rank) if dim1 is None and dim2 is None else permutations(range(x.rank), 2)
+    for first, second in pairs:
+        if (first if dim1 is None else dim1 % x.rank, second if dim2 is None else dim2 % x.rank) != (first, second):
+            continue
+        for offset in sorted({0, x.dims[second] - length, length - x.dims[first]}, key=abs):
+            if _diagonal_shape(x, offset=offset, dim1=first, dim2=second).dims == part.dims:
+                yield {"offset": offset, "dim1": first, "dim2": second}
+                if part.size == 0:
+                    return
 
 
-@op("aten::diagonal", shape=_diagonal_shape, recover=lambda x, *, out: _diagonals(x, out), moves=True)
-def diagonal(x: Array, *, offset: int, dim1: int, dim2: int) -> Array:
-    return np.diagonal(x, offset, *lowered_dims(x.ndim, dim1, dim2))
+def _require_declared_sizes(x: Array, expected: tuple[int, ...], offset: int, dims: tuple[int, int]) -> None:
+    actual = np.diagonal(x, offset, *dims).shape
+    if actual != expected:
+        raise Unsupported(
+            f"torch-xla takes this diagonal from the last two dimensions, so the device has a value of shape "
+            f"{list(actual)} where the dump declares {list(expected)}; use dim1=1, dim2=0 and negate the offset"
+        )
+
+
+@op(
+    "aten::diagonal",
+    shape=_diagonal_shape,
+    recover=lambda x, *, out, dim1=None, dim2=None: _diagonals(x, out, dim1=dim1, dim2=dim2),
+    moves=True,
+)
+def diagonal(x: Array, *, offset: int, dim1: int, dim2: int, out: Shape) -> Array:
+    dims = lowered_dims(x.ndim, dim1, dim2)
+    _require_declared_sizes(x, out.dims, offset, dims)
+    return np.diagonal(x, offset, *dims)
 
 
 def _update_shape(target: Shape, x: Shape, *, offset: int, dim1: int, dim2: int) -> Shape:
@@ -46,8 +69,10 @@ def _update_shape(target: Shape, x: Shape, *, offset: int, dim1: int, dim2: int)
 
 @op("xla::diagonal_view_update", shape=_update_shape, recover=_diagonals, moves=True)
 def diagonal_view_update(target: Array, x: Array, *, offset: int, dim1: int, dim2: int) -> Array:
+    dims = lowered_dims(target.ndim, dim1, dim2)
+    _require_declared_sizes(target, x.shape, offset, dims)
     result = target.copy()
-    matrices = np.moveaxis(result, lowered_dims(target.ndim, dim1, dim2), (-2, -1))
+    matrices = np.moveaxis(result, dims, (-2, -1))
     along = np.arange(x.shape[-1])
     matrices[..., along + max(-offset, 0), along + max(offset, 0)] = convert(x, target.dtype)
     return result

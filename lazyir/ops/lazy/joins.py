@@ -17,13 +17,13 @@ def _listed(shapes: tuple[Shape, ...]) -> str:
 
 
 def _cat_shape(*parts: Shape, dim: int, out: Shape) -> Shape:
+    """The node casts its operands to a type of its own."""
     first = parts[0]
     require(first.rank > 0, "zero-dimensional tensors cannot be concatenated")
     dim = axis(dim, first.rank)
     fits = all(x.rank == first.rank and replaced(x.dims, dim, first.dims[dim]) == first.dims for x in parts)
     require(fits, f"sizes of tensors must match except in dimension {dim}, but got {_listed(parts)}")
-    dtype = first.dtype if all(x.dtype == first.dtype for x in parts) else out.dtype
-    return Shape(dtype, replaced(first.dims, dim, sum(x.dims[dim] for x in parts)))
+    return Shape(out.dtype, replaced(first.dims, dim, sum(x.dims[dim] for x in parts)))
 
 
 def _changed_dim(part: Shape, whole: Shape) -> int | None:

@@ -115,9 +115,10 @@ def view_as_complex(x: Array) -> Array:
     return make_complex(x[..., 0], x[..., min(1, x.shape[-1] - 1)])
 
 
-def _as_real_shape(x: Shape) -> Shape:
+def _as_real_shape(x: Shape, *, out: Shape) -> Shape:
+    """Release 2.1 declares the pairs with the complex type."""
     require(x.dtype in _PARTS_OF, f"needs complex numbers, not {x.brief()}")
-    return Shape(_PARTS_OF[x.dtype], (*x.dims, 2))
+    return Shape(x.dtype if out.dtype == x.dtype else _PARTS_OF[x.dtype], (*x.dims, 2))
 
 
 @op("aten::view_as_real_copy", shape=_as_real_shape)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -66,8 +67,13 @@ def _permute_shape(x: Shape, *, dims: Ints) -> Shape:
 
 
 def _permutations(x: Shape, *, out: Shape) -> Candidates:
-    """XLA's shape inference permutes the layout with the sizes, so the two layouts tell the permutation."""
-    for dims in sorted(orders(x.dims, out.dims), key=lambda dims: dims == tuple(range(x.rank))):
+    """XLA infers the layout that makes a transpose move no memory, so the two layouts tell the permutation."""
+    if x.layout is not None and out.layout is not None and sorted(x.layout) == sorted(out.layout):
+        dims = tuple(old for _, old in sorted(zip(out.layout, x.layout, strict=True)))
+        if tuple(x.dims[dim] for dim in dims) == out.dims:
+            yield {"dims": dims}
+            return
+    for dims in sorted(islice(orders(x.dims, out.dims), 24), key=lambda dims: dims == tuple(range(x.rank))):
         yield {"dims": dims}
 
 

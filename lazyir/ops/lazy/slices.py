@@ -53,14 +53,24 @@ def _unselect_shape(target: Shape, source: Shape, *, dim: int, start: int, strid
     return target
 
 
-@op("xla::unselect", shape=_unselect_shape, recover=_ranges, moves=True)
+def _require_filled_slice(target: Shape, source: Shape, *, dim: int, start: int, end: int, stride: int) -> None:
+    expected = replaced(target.dims, dim % target.rank, len(range(target.dims[dim])[start : end : stride or 1]))
+    require(
+        source.dims == expected,
+        "expected src to have a size equal to the slice of self. "
+        f"src size = {list(source.dims)}, slice size = {list(expected)}",
+    )
+
+
+@op("xla::unselect", shape=_unselect_shape, recover=_ranges, eager=_require_filled_slice, moves=True)
 def unselect(target: Array, source: Array, *, dim: int, start: int, end: int, stride: int) -> Array:
     dim %= target.ndim
     if source.shape == target.shape:
         return source
     result = target.copy()
     window = result[_along(dim, slice(start, start + source.shape[dim] * (stride or 1), stride or 1))]
-    window[...] = source[_along(dim, slice(window.shape[dim]))]  # XLA pads the source, and negative padding crops.
+    fitting = source[_along(dim, slice(window.shape[dim]))]  # XLA pads the source, and negative padding crops.
+    window[...] = convert(fitting, target.dtype)
     return result
 
 

@@ -15,6 +15,10 @@ from lazyir.ops.literals import elements, literal
 from lazyir.ops.shape_rules import declared
 
 
+RANGE = "arange"
+"""As the value of a constant: 0, 1, 2 and so on. No dump prints it, but a user or a guess may supply it."""
+
+
 def scalar(value: Scalar, dtype: DType) -> Array:
     """A number that is printed as an attribute, as the device holds it."""
     return convert(np.array(value), dtype)
@@ -26,7 +30,8 @@ def device_data() -> Array:
 
 
 def _constant_shape(*, value: str, out: Shape) -> Shape:
-    elements(value, out)
+    if value != RANGE:
+        elements(value, out)
     return out
 
 
@@ -36,7 +41,7 @@ def _constant_values(*, out: Shape) -> Iterator[dict[str, object]]:
 
 @op("prim::Constant", shape=_constant_shape, recover=_constant_values)
 def constant(*, value: str, out: Shape) -> Array:
-    return literal(value, out)
+    return np.arange(out.size).reshape(out.dims) if value == RANGE else literal(value, out)
 
 
 def _eye_shape(*, out: Shape) -> Shape:
