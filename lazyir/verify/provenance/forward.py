@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from lazyir.ops.program import Program, Reading, Ref, Step
@@ -96,7 +97,7 @@ def advance(user: Step, ref: Ref, spread: Spread) -> Sequence[tuple[int, Spread]
 def replay(program: Program, trail: Sequence[Visit], blocks: Blocks) -> Blocks | None:
     """Where other elements of the first value of `trail` lie in its last, if that is known."""
     spread = Spread.exactly(blocks)
-    for before, visit in zip(trail, trail[1:], strict=False):
+    for before, visit in pairwise(trail):
         outputs = dict(advance(program.steps[visit.ref.step], before.ref, spread))
         spread = outputs.get(visit.ref.output, Spread((), 0))
     return spread.blocks
