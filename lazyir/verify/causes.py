@@ -79,7 +79,7 @@ def find_cause(diff: Diff, old: Outline, new: Outline, *, runs_again: bool) -> C
         or _unprinted(old, new)
     )
     culprits = culprits[:_MOST_CULPRITS]
-    return Cause(kind, message, culprits, _user_line(new.graph, [new.nodes[number] for number, _ in culprits]))
+    return Cause(kind, message, culprits, user_line(new.graph, [new.nodes[number] for number, _ in culprits]))
 
 
 _Explanation = tuple[Kind, str, Culprits]
@@ -223,7 +223,7 @@ def _ops(nodes: Sequence[Node]) -> str:
     return listed if len(nodes) == len(names) <= 3 else f"{len(nodes):,} nodes ({listed})"
 
 
-def _user_line(graph: Graph, culprits: Sequence[Node]) -> Source | None:
+def user_line(graph: Graph, culprits: Sequence[Node]) -> Source | None:
     """A node's location has only a file's base name, often inside torch; the stack shows which are the user's."""
     frames = user_frames(graph)
     paths = {_base_name(frame.file): frame.file for frame in frames}

@@ -1,22 +1,11 @@
-"""Put together what belongs together: the graphs of one process, the nodes of one cause."""
+"""Keep the nodes that share a cause in one finding, and its wording short."""
 
 from collections.abc import Iterable, Sequence
 
 from lazyir.ir import Source
-from lazyir.ops.program import Program, Step
+from lazyir.ops.program import Step
 
 _MOST_LISTED = 5
-
-
-def by_dump(programs: Iterable[Program]) -> list[list[Program]]:
-    """The programs of each file or text."""
-    dumps: list[list[Program]] = []
-    for program in programs:
-        last = dumps[-1][-1].graph if dumps else None
-        if last is None or last.file != program.graph.file or last.position >= program.graph.position:
-            dumps.append([])
-        dumps[-1].append(program)
-    return dumps
 
 
 def by_line(steps: Iterable[Step]) -> list[list[Step]]:

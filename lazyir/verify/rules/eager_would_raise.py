@@ -1,10 +1,16 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
 
 from lazyir.findings import Finding, Unchecked
-from lazyir.ops.declare import Invalid, named
-from lazyir.ops.program import Program, Step
+from lazyir.ir import Era, Shape
+from lazyir.ops.declare import Guess, Invalid, Op, named
+from lazyir.ops.program import Program, Reading, Step
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.rule import rule
+
+_MOST_CANDIDATES = 64
+_REMEDY = "correct the call until it runs on CPU tensors; what the device returns for it has no defined meaning"
 
 
 def _check(program: Program) -> Iterator[Finding | Unchecked]:
@@ -14,25 +20,55 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
         form = reading.op
         if form is None or form.eager is None or reading.problem or "op" in reading.missing:
             continue
-        if absent := named(form.eager, dict.fromkeys(reading.missing)):
+        absent = named(form.eager, dict.fromkeys((*reading.missing, *reading.assumed)))
+        settings = _settings(form, reading, list(absent), steps[0].node.shape, program.graph.era)
+        objections = [_objection(form.eager, reading, setting) for setting in settings]
+        if objections and all(objections):
+            message = f"eager PyTorch rejects this {form.name.rpartition('::')[2]}: {objections[0]}"
+            remark = f"traced with {', '.join(shape.brief() for shape in reading.inputs[:6])}"
+            for group in by_line(steps):
+                yield RULE.finding(program, message, (group[0], remark), evidence=likewise(group), remedy=_REMEDY)
+        elif any(objections) or not objections:
             undecided += steps
             lacking += [f"`{name}` of {form.name}" for name in absent]
-            continue
-        available = {**reading.attrs, "out": steps[0].node.shape, "era": program.graph.era}
-        try:
-            form.eager(*reading.inputs, **named(form.eager, available))
-        except Invalid as error:
-            for group in by_line(steps):
-                yield RULE.finding(
-                    program,
-                    f"eager PyTorch rejects this {form.name.partition('::')[2] or form.name}: {error}",
-                    (group[0], f"traced with {', '.join(shape.brief() for shape in reading.inputs[:6])}"),
-                    evidence=likewise(group),
-                    remedy="correct the call until it runs on CPU tensors; the device's result has no defined meaning",
-                )
     if undecided:
         reason = f"eager's checks need {listed(lacking)}, which this dump does not print; use `lazyir watch`"
         yield RULE.unchecked(program, sorted(undecided, key=lambda step: step.number), reason)
+
+
+def _settings(form: Op, reading: Reading, absent: list[str], out: Shape, era: Era | None) -> list[dict[str, Any]]:
+    """Every setting of the attributes that the shapes allow, or none if those that are `absent` cannot be listed."""
+    likeliest = {**reading.attrs, "out": out, "era": era}
+    if not absent:
+        return [likeliest]
+    if form.recover is None or reading.inferred is None:
+        return []
+    unsettled = (*reading.missing, *reading.assumed, *reading.recovered)
+    known = {name: value for name, value in likeliest.items() if name not in unsettled}
+    candidates = list(islice(form.recover(*reading.inputs, **named(form.recover, known)), _MOST_CANDIDATES))
+    values = [
+        *(c.get(name, Guess(None)) for c in candidates for name in absent),
+        *(v for c in candidates for v in c.values()),
+    ]
+    if len(candidates) == _MOST_CANDIDATES or any(isinstance(value, Guess) for value in values):
+        return []
+    settings = [{**likeliest, **candidate, **known} for candidate in candidates]
+    return [setting for setting in settings if _fits(form, reading, setting)]
+
+
+def _fits(form: Op, reading: Reading, setting: dict[str, Any]) -> bool:
+    try:
+        return form.shape(*reading.inputs, **named(form.shape, setting)).matches(setting["out"])
+    except (Invalid, ValueError, IndexError, ArithmeticError):
+        return False
+
+
+def _objection(eager: Callable[..., None], reading: Reading, setting: dict[str, Any]) -> str:
+    try:
+        eager(*reading.inputs, **named(eager, setting))
+    except Invalid as error:
+        return str(error)
+    return ""
 
 
 RULE = rule(

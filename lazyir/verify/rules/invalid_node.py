@@ -4,6 +4,7 @@ from lazyir.findings import Finding, Unchecked
 from lazyir.ops.program import Program, Reading, Step
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.rule import rule
+from lazyir.verify.rules.scatter_misfit import misfits
 
 _REMEDIES = {
     "precondition": "run this line on CPU tensors, where PyTorch checks its arguments, and correct the call",
@@ -22,7 +23,7 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
                 stripped += steps
         elif problem.kind in ("unknown-op", "unknown-attribute"):
             unknown.setdefault(reading.name if problem.kind == "unknown-op" else problem.message, []).extend(steps)
-        elif problem.kind in _REMEDIES:
+        elif problem.kind in _REMEDIES and not misfits(reading):
             for group in by_line(steps):
                 remark = _operands(reading)
                 remedy = _REMEDIES[problem.kind]

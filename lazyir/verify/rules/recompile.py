@@ -3,7 +3,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from lazyir.findings import Finding, Label, Unchecked
 from lazyir.ir import Graph
 from lazyir.ops.program import Program
-from lazyir.verify.grouping import by_dump, listed
+from lazyir.verify.examples import saved
+from lazyir.verify.grouping import listed
 from lazyir.verify.rule import rule
 from lazyir.verify.timeline import Execution, Recompile, timeline
 
@@ -42,30 +43,17 @@ def findings(graphs: Iterable[Graph]) -> Iterator[Finding]:
 
 
 def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
-    for dump in by_dump(programs):
-        executed = [program.graph for program in dump if program.graph.record and not program.graph.truncated]
-        yield from findings(executed)
-        if len(executed) > 1 and not any(g.record and (g.record.hash or g.record.root_hashes) for g in executed):
-            reason = "the file has no hashes, so graphs that differ only in what they do not print look like one"
-            yield Unchecked(RULE.name, reason, executed[0].file)
+    executed = [program.graph for program in programs if program.graph.record and not program.graph.truncated]
+    yield from findings(executed)
+    if len(executed) > 1 and not any(g.record and (g.record.hash or g.record.root_hashes) for g in executed):
+        reason = "the file has no hashes, so graphs that differ only in what they do not print look like one"
+        yield Unchecked(RULE.name, reason, executed[0].file)
 
 
 def _step(rows: int, digest: str) -> str:
-    return f"""
-    [ScheduleSyncTensorsGraph]
-    TensorsGraphInfo:
-      <module> (train.py:9)
-
-    ## BEGIN_GRAPH
-    IR {{
-      %0 = f32[{rows},4]{{1,0}} xla::device_data(), xla_shape=f32[{rows},4]{{1,0}}
-      %1 = f32[{rows},4]{{1,0}} aten::tanh(%0), xla_shape=f32[{rows},4]{{1,0}}, ROOT=0
-    }}
-
-    Graph Hash: {digest}
-
-    ## END_GRAPH
-    """
+    shape = f"f32[{rows},4]{{1,0}}"
+    lines = f"%0 = {shape} xla::device_data(), xla_shape={shape}", f"%1 = {shape} aten::tanh(%0), xla_shape={shape}"
+    return saved(digest, *lines)
 
 
 RULE = rule(

@@ -1,0 +1,36 @@
+from lazyir.ops.program import Program, Step
+from lazyir.verify.examples import graph
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+
+
+def _test(_: Program, step: Step) -> Verdict:
+    dtype = step.node.shape.dtype
+    if dtype == "s64":
+        return None
+    message = f"count_nonzero returns {dtype}, the type of its input, where eager returns int64"
+    if dtype == "pred":
+        return Wrong(message, "every count above 0 becomes True")
+    return Wrong(message, "the count is right only while this type can hold it", severity="warning")
+
+
+def _example(dtype: str) -> str:
+    return graph(
+        f"%0 = {dtype}[4]{{0}} xla::device_data(), xla_shape={dtype}[4]{{0}}, device=CPU:0",
+        f"%1 = {dtype}[] aten::count_nonzero(%0), xla_shape={dtype}[], dims=",
+    )
+
+
+RULE = lowering(
+    "count-nonzero-type",
+    "error",
+    """`count_nonzero` returns the type of its input, where eager returns int64.
+
+    A count of booleans is True or False. For other types the count is rounded or wraps around once it is large, as
+    above 256 in bfloat16, which is a warning.
+    """,
+    tests={"aten::count_nonzero": _test},
+    seen="2.1 and 2.9",
+    workaround="count with (x != 0).sum(dim)",
+    bad=_example("pred"),
+    good=_example("s64"),
+)

@@ -1,0 +1,45 @@
+from lazyir.ops.program import Program, Step
+from lazyir.verify.examples import graph
+from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering, operand
+
+
+def _test(program: Program, step: Step) -> Verdict:
+    reading = step.reading
+    whole = reading.inputs[0]
+    writes = len(reading.inputs) > 1
+    part = reading.inputs[1] if writes else reading.outputs[0]
+    uniform = not writes and operand(program, step).node.shape.size == 1
+    if whole.rank < 3 or whole.size < 2 or part.size == 0 or uniform:
+        return None
+    if {"dim1", "dim2"} & {*reading.missing}:
+        return Lacks("the dimensions of a diagonal") if part.dims[:-1] == whole.dims[2:] else None
+    if (reading.attrs["dim1"], reading.attrs["dim2"]) != (0, 1):
+        return None
+    return Wrong(
+        f"the diagonal of dimensions 0 and 1 of {whole.brief()} is {'written to' if writes else 'taken from'} "
+        f"dimensions {whole.rank - 2} and {whole.rank - 1} instead",
+        "lowered without its transpose",
+    )
+
+
+def _example(dims: str) -> str:
+    return graph(
+        "%0 = f32[2,2,2]{2,1,0} xla::device_data(), xla_shape=f32[2,2,2]{2,1,0}, device=CPU:0",
+        f"%1 = f32[2,2]{{1,0}} aten::diagonal(%0), xla_shape=f32[2,2]{{1,0}}, offset=0, {dims}",
+    )
+
+
+RULE = lowering(
+    "diagonal-wrong-dims",
+    "error",
+    """`diagonal` over dimensions 0 and 1 of a tensor of rank 3 or more takes the last two dimensions.
+
+    The lowering skips its transpose for the dimensions (0, 1), which are the default. Writes through such a diagonal,
+    and its gradient, go to the same wrong places.
+    """,
+    tests={"aten::diagonal": _test, "xla::diagonal_view_update": _test},
+    seen="2.1 and 2.9",
+    workaround="swap the dimensions and negate the offset: x.diagonal(-offset, 1, 0)",
+    bad=_example("dim1=0, dim2=1"),
+    good=_example("dim1=1, dim2=0"),
+)
