@@ -1,51 +1,115 @@
 """Read the node lines of lazy IR text."""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from functools import cache
 
-from lazyir.errors import InputError
-from lazyir.ir import Attrs, Era, Graph, Node, Source
+from lazyir.ir import Attrs, Damage, Dialect, Era, Graph, Node, Shape, Source
 from lazyir.parser.shapes import read_shape
+from lazyir.parser.tags import read_location, read_tags
 
-_NODE = re.compile(r"(%\d+) = (.+?) (\w+::\w+)\(([%\d., ]*)\)(.*?)(?:, ROOT=(\d+))?")
-_TAG = re.compile(r", (\w+)(=|: )")
-_LOCATION = re.compile(r"(.*?)@(.*):(\d+)")
-
-
-def read_lazy(lines: Iterable[tuple[int, str]]) -> Graph:
-    """The graph whose node lines are `lines`, each with its line number."""
-    nodes = []
-    for number, text in lines:
-        match = _NODE.fullmatch(text)
-        if not match:
-            raise InputError(f"line {number}: not a node line: {text}")
-        name, shape, op, operands, tags, root = match.groups()
-        attrs, scope, source = _read_tags(tags)
-        arguments = tuple(operands.split(", ")) if operands else ()
-        position = None if root is None else int(root)
-        nodes.append(Node(name, op, read_shape(shape), arguments, attrs, position, scope, source, number, text))
-    return Graph(tuple(nodes), era=_era(nodes))
-
-
-@lru_cache(maxsize=1 << 14)
-def _read_tags(text: str) -> tuple[Attrs, str, Source | None]:
-    _, *parts = _TAG.split(text)
-    triples = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
-    tags = {name: value for name, sign, value in triples if sign == "="}
-    scope = tags.pop("scope", "")
-    location = _LOCATION.fullmatch(tags.pop("location", ""))
-    attrs = _shared(tuple((name, value) for name, value in tags.items() if name not in ("xla_shape", "num_outputs")))
-    return attrs, scope, Source(location[2], int(location[3]), location[1]) if location else None
+_REFERENCE = r"%[0-9]{1,9}(?:\.[0-9]{1,9})?"
+_REST = (
+    r"(?:, num_outputs=\d+)?"
+    r"(?:, scope=([^,]*(?=, (?:location|xla_shape)=)|[^\s,(\[{]*(?=, \w+=|$)))?"
+    r"(?:, location=([^,]*:[0-9]{1,9})(?=,|$))?(.*)"
+)
+# A scope or a location can differ on every line. They are split off, so that the rest is read once for many lines.
+_AS_PRINTED = re.compile(
+    rf"(%[0-9]{{1,9}}) = ((?:[^ ]+|[^:]+) [^ (]+)\(({_REFERENCE}(?:, {_REFERENCE})*|)\)" + _REST,
+)
+_AS_RETYPED = re.compile(
+    r"(%[0-9]{1,9})\s*=([^:]*(?::[^:]+){0,10000}::.{1,200}?)"
+    rf"\( *({_REFERENCE}(?: *, *{_REFERENCE})* *|)\)(?=[,\s]|$){_REST}"
+)
+_OP = re.compile(r"\s(\w+::\S.*)")
+_OP_NAME = re.compile(r"\w+::[^\s()]+|xla::_op_.*")  # A user's op can have any name.
+_TORCH_SHAPE = re.compile(r"%\d+\s*=\s*[\[A-Z]")
+_PRINT_FREE_TEXT = re.compile(r"custom_call$|::(?:custom_sharding|recv|mark_tensor)$")
 
 
-_shared = lru_cache(maxsize=1 << 14)(Attrs)
+class LazyReader:
+    """Reads graphs whose nodes share one object for each distinct shape, op, location and set of attributes."""
+
+    def __init__(self) -> None:
+        self._head = cache(_read_head)
+        self._location = cache(read_location)
+        self._attrs = cache(Attrs)
+        self._tags: dict[str, tuple[Attrs, int | None, str, Source | None]] = {}
+
+    def read(self, numbers: Sequence[int], texts: Sequence[str]) -> Graph:
+        """The graph of these stripped lines. Those that cannot be read are its `damage`."""
+        nodes: list[Node] = []
+        damage: list[Damage] = []
+        match, head, location, tags = _AS_PRINTED.match, self._head, self._location, self._tags
+        new = tuple.__new__  # Half the cost of a NamedTuple's own constructor.
+        for number, text in zip(numbers, texts, strict=True):
+            try:
+                name, typed_op, operands, scope, place, rest = match(text).groups("")  # type: ignore[union-attr]
+                shape, op = head(typed_op)
+                attrs, root, _, _ = tags[rest]
+                references = tuple(operands.split(", ")) if operands else ()
+                nodes.append(
+                    new(Node, (name, op, shape, references, attrs, root, scope, location(place), number, text))
+                )
+            except (AttributeError, KeyError, ValueError):
+                try:
+                    nodes.append(self._read_afresh(number, text))
+                except ValueError as error:
+                    damage.append(Damage(number, text, str(error)))
+        dialect: Dialect = "torch" if nodes and _TORCH_SHAPE.match(nodes[0].text) else "lazy"
+        return Graph(tuple(nodes), dialect, era=_era(nodes) if dialect == "lazy" else None, damage=tuple(damage))
+
+    def _read_afresh(self, number: int, text: str) -> Node:
+        """Read a line whose tags are new, or that is not spaced as torch-xla prints it."""
+        found = _AS_RETYPED.match(text)
+        if not found:
+            raise ValueError(_why_not_a_node(text))
+        name, typed_op, operands, scope, place, rest = found.groups("")
+        shape, op = self._head(typed_op.strip())
+        free = bool(_PRINT_FREE_TEXT.search(op))
+        settings, root, odd_scope, odd_source = read_tags(rest, free)
+        attrs = self._attrs(settings)
+        if not (free or odd_scope or odd_source):
+            self._tags[rest] = attrs, root, odd_scope, odd_source
+        references = tuple(operands.replace(",", " ").split())
+        source = odd_source or self._location(place)
+        return Node(name, op, shape, references, attrs, root, scope or odd_scope, source, number, text)
 
 
-def _era(nodes: list[Node]) -> Era | None:
-    leaf = next((node for node in nodes if node.op in ("xla::device_data", "prim::Constant")), None)
-    if leaf is None:
-        return None
-    if "xla_shape=" not in leaf.text:
-        return "1.x"
-    return "2.0-2.1" if leaf.attrs and "dynamic_dims: " not in leaf.text else "2.2+"
+def _read_head(text: str) -> tuple[Shape, str]:
+    """`shape op`"""
+    op = _OP.search(text)
+    if not op:
+        raise ValueError("it has no op of the form `namespace::name`")
+    if not _OP_NAME.fullmatch(op[1]):
+        raise ValueError(f"`{op[1][:60]}` is not the name of an op")
+    return read_shape(text[: op.start()].rstrip()), op[1]
+
+
+def _why_not_a_node(text: str) -> str:
+    op = re.search(r"\s\w+::\w+", text)
+    if not re.match(r"%[0-9]{1,9}\s*=", text):
+        return "it does not start as `%N =`, with at most 9 digits"
+    if not op:
+        return "it has no op of the form `namespace::name`"
+    if ")" not in text[op.end() :]:
+        return "it ends before its operands do"
+    return "its operands are not a list such as `(%1, %2.0)`, followed by a comma or nothing"
+
+
+def _era(nodes: Sequence[Node]) -> Era | None:
+    """Told by the first line that shows it. Inputs show it best, as each has a `device` wherever attributes print."""
+    for op in ("xla::device_data", "prim::Constant", None):
+        for era in _eras((node for node in nodes if op in (None, node.op)), leaves=op is not None):
+            return era
+    return None
+
+
+def _eras(nodes: Iterable[Node], leaves: bool) -> Iterable[Era]:
+    for node in nodes:
+        has_xla_shape = "xla_shape=" in node.text
+        if "dynamic_dims: " in node.text or (leaves and has_xla_shape and not node.attrs):
+            yield "2.2+"
+        elif node.attrs or (leaves and not node.scope):
+            yield "2.0-2.1" if has_xla_shape else "1.x"

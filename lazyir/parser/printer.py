@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lazyir.ir import Era, Graph, Node
 from lazyir.parser.hlo_printer import write_hlo
 from lazyir.parser.shapes import torch_shape
+from lazyir.parser.wrapping import open_brackets
 
 
 def print_graph(graph: Graph) -> str:
@@ -30,7 +31,7 @@ def _tags(node: Node, era: Era | None) -> Iterator[str]:
         yield f"location={node.source.function}@{node.source}"
     if era in ("2.0-2.1", "2.2+"):
         yield f"xla_shape={node.shape}"
-    if era == "2.2+" and node.attrs:
+    if era == "2.2+" and (node.attrs or open_brackets(node.scope) > 0):
         yield "dynamic_dims: ()"
     for name, value in node.attrs.items():
         yield f"{name}={value}"

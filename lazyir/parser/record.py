@@ -1,39 +1,56 @@
 """Read what an `XLA_SAVE_TENSORS_FILE` or a tensor report says around a graph."""
 
 import re
-from dataclasses import replace
+from functools import lru_cache
 
 from lazyir.ir import Record, Source
 
 _FRAME = re.compile(r"(\S+) \((.+):(\d{1,9})\)")
 _ROOT_HASHES = re.compile(r"(?:Root )?Hashes: \(([0-9a-f, ]*)\)")
 _GRAPH_HASH = re.compile(r"Graph Hash: ([0-9a-f]+)")
+_TENSOR = re.compile(r"Tensor: id=(\d+), ")
 
 
 class Heading:
-    """Collects the lines that stand before a graph."""
+    """Collects the lines that describe one graph."""
 
     def __init__(self) -> None:
-        self.name = ""
-        self.recorded = False
-        self.frames: list[Source] = []
-        self.root_hashes: tuple[str, ...] = ()
+        self._name = ""
+        self._tensor = ""
+        self._recorded = False
+        self._frames: list[Source] = []
+        self._root_hashes: tuple[str, ...] | None = None
+        self._hash: str | None = None
 
-    def read(self, text: str) -> None:
+    def read(self, text: str, terminated: bool = True) -> None:
+        """Take a stripped line. One that the file's end may have cut gives no hash."""
         if text.startswith("Graph Name: "):
-            self.name = text.removeprefix("Graph Name: ")
-        elif text == "TensorsGraphInfo:":
-            self.recorded, self.frames = True, []
-        elif self.recorded and (frame := _FRAME.fullmatch(text)):
-            self.frames.append(Source(frame[2], int(frame[3]), frame[1]))
+            self._name, self._recorded = text.removeprefix("Graph Name: "), False
+        elif text.startswith("TensorsGraphInfo:"):
+            self._recorded, self._frames, self._root_hashes = True, [], None
+        elif tensor := _TENSOR.match(text):
+            self._tensor, self._recorded = f"tensor {tensor[1]}", False
         elif hashes := _ROOT_HASHES.fullmatch(text):
-            self.recorded, self.root_hashes = True, tuple(hashes[1].replace(",", " ").split())
+            self._recorded, self._root_hashes = True, _hashes(hashes[1])
+        elif found := _GRAPH_HASH.fullmatch(text):
+            if self._hash is None and (terminated or len(found[1]) == 32):
+                self._recorded, self._hash = True, found[1]
+        elif self._recorded and self._root_hashes is None and (frame := _FRAME.fullmatch(text)):
+            self._frames.append(Source(frame[2], int(frame[3]), frame[1]))
 
+    @property
+    def name(self) -> str:
+        return self._name if self._recorded else self._tensor
+
+    @property
     def record(self) -> Record | None:
-        return Record(None, self.root_hashes, tuple(self.frames)) if self.recorded else None
+        """None for a tensor report, whose graphs were not executed."""
+        return _record(self._hash, self._root_hashes or (), tuple(self._frames)) if self._recorded else None
 
 
-def hashed(record: Record | None, text: str) -> Record | None:
-    """`record`, with the hash if `text` is the line that gives it."""
-    found = _GRAPH_HASH.fullmatch(text)
-    return replace(record or Record(), hash=found[1]) if found else record
+_record = lru_cache(maxsize=256)(Record)
+
+
+@lru_cache(maxsize=256)
+def _hashes(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())

@@ -1,0 +1,205 @@
+"""Find the lines of each graph inside whatever surrounds them."""
+
+import re
+from collections.abc import Callable, Iterable
+
+from lazyir.parser import limits
+from lazyir.parser.draft import Draft
+from lazyir.parser.hlo import HLO_INSTRUCTION
+from lazyir.parser.marks import GLUED, HINT, LAZY_NODE, MARK, is_damaged_node
+from lazyir.parser.pasted import clean, unfold, unquote
+from lazyir.parser.prefixes import Writer, likeness, prefix_length, same_but_for_numbers, writer_of
+from lazyir.parser.wrapping import Line
+
+_END_OF_RUN = re.compile(r"\n(?![ \t]*%)")
+_TRAILING_BRACE = re.compile(r"(?:^|[\s\"':|\]])\}[\s`\"',)]*$")
+_MENTION = re.compile(r"[^\W\d]{2}.{0,20}`$")
+
+
+class Finder:
+    """Gives each line to the graph of its writer, and each graph to `deliver` once nothing more can come."""
+
+    def __init__(self, deliver: Callable[[Draft], None]) -> None:
+        self.number = 0
+        """How many lines have been read."""
+        self.drafts: list[Draft] = []
+        """The graph that was last written to comes last."""
+        self._deliver = deliver
+        self._orphan: Line | None = None
+        self._terminated = True
+
+    def feed(self, section: str) -> None:
+        """Read whole lines. Only the file's last line may lack its line break."""
+        text = clean(section)
+        position = plain_until = 0
+        while position < len(text):
+            if all(draft.ended for draft in self.drafts):
+                position = self._skip(text, position)
+                if position == len(text):
+                    break
+            end = text.find("\n", position) + 1 or len(text)
+            self.number += 1
+            self._terminated = text[end - 1] == "\n"
+            for line in unfold(text[position:end].removesuffix("\n")):
+                self._read(line)
+            position = end
+            if position >= plain_until and self._in_clean_graph():
+                position, plain_until = self._take_run(text, position)
+
+    def close(self) -> None:
+        if self.drafts and not self._terminated:
+            last = self.drafts[-1]
+            last.unterminated = bool(last.lines) and last.lines[-1].number == self.number and not last.lines[-1].stray
+        while self.drafts:
+            self._finish(self.drafts[0])
+
+    def _skip(self, text: str, position: int) -> int:
+        """Pass over the lines that cannot begin a graph."""
+        hint = HINT.search(text, position)
+        start = max(position, text.rfind("\n", position, hint.start()) + 1) if hint else len(text)
+        self.number += text.count("\n", position, start)
+        return start
+
+    def _in_clean_graph(self) -> bool:
+        open_drafts = [draft for draft in self.drafts if not draft.ended]
+        if len(open_drafts) != 1:
+            return False
+        draft = open_drafts[0]
+        follows_node = draft.last_node.startswith("%") and draft.lines[-1][::3] == (self.number, False)
+        return follows_node and draft.has_start and not draft.prefix.strip()
+
+    def _take_run(self, text: str, position: int) -> tuple[int, int]:
+        """Take all but the last of the node lines at `position` in one piece, as nothing stands between them."""
+        found = _END_OF_RUN.search(text, position - 1)
+        end = found.start() if found else len(text)
+        last = text.rfind("\n", position, end)
+        if last < 0:
+            return position, end
+        run = text[position:last]
+        count = run.count("\n") + 1
+        if "\r" in run or run.count(" = ") != count:
+            return position, end
+        next(draft for draft in self.drafts if not draft.ended).add_run(self.number + 1, run, count)
+        self.number += count
+        return last + 1, end
+
+    def _read(self, line: str) -> None:
+        mark = MARK.search(line)
+        if mark is None:
+            if line.strip():
+                self._read_unmarked(line)
+            return
+        prefix = line[: mark.start()]
+        if _MENTION.search(prefix[-40:]):
+            return
+        if prefix.strip() == "}":
+            self._read_unmarked("}")
+            prefix = ""
+        text, suffix = unquote(prefix, line[mark.start() :])
+        writer = writer_of(prefix + suffix)
+        form, part = str(mark.lastgroup).split("_")
+        if form == "lazy" and GLUED.search(text):
+            for piece in GLUED.sub("\\g<0>\n", text).split("\n"):
+                self._read(prefix[-200:] + piece)
+        elif form == "record":
+            self._read_record(part, text.strip(), prefix, writer)
+        elif part == "start":
+            self._start(form, Line(self.number, text, len(line)), prefix, writer)
+        else:
+            self._read_node(form, Line(self.number, text, len(line)), prefix, writer)
+
+    def _read_record(self, part: str, text: str, prefix: str, writer: Writer) -> None:
+        alike = [draft for draft in self.drafts if same_but_for_numbers(draft.writer, writer)]
+        if part == "start":
+            draft = _nearest((draft for draft in alike if not draft.form), writer)
+            if draft is None or (draft.writer != writer and not text.startswith(("Hashes", "Root"))):
+                draft = self._begin(prefix, writer)
+            draft.heading.read(text)
+        elif draft := _nearest(alike, writer):
+            draft.heading.read(text, self._terminated)
+            if text.startswith("#"):
+                self._finish(draft)
+
+    def _start(self, form: str, line: Line, prefix: str, writer: Writer) -> None:
+        headings = (draft for draft in self.drafts if not draft.form and same_but_for_numbers(draft.writer, writer))
+        draft = _nearest(headings, writer) or self._begin(prefix, writer)
+        draft.form, draft.has_start, draft.number = form, True, line.number
+        draft.prefix, draft.writer = prefix, writer
+        if form == "hlo":
+            draft.add(line, prefix, writer)
+            draft.last_node = ""
+        self._touch(draft)
+
+    def _read_node(self, form: str, line: Line, prefix: str, writer: Writer) -> None:
+        text = line.text
+        if form == "lazy" and not LAZY_NODE.match(text) and any(d.form == "hlo" and not d.ended for d in self.drafts):
+            form = "hlo"
+        resumes = form == "hlo" and text.rstrip().endswith("{") and not text.startswith("ENTRY")
+        drafts = (d for d in self.drafts if d.form == form and (not d.ended or (resumes and d.has_start)))
+        draft = _nearest(drafts, writer, text)
+        if draft is None or not draft.takes(text, writer):
+            if not _begins_excerpt(form, text):
+                self._read_unmarked(prefix + text)
+                return
+            draft = self._begin(prefix, writer)
+            draft.form = form
+            if (orphan := self._orphan) and orphan.number == line.number - 1 and is_damaged_node(orphan.text, form):
+                draft.add_unmarked(orphan)
+        draft.add(line, prefix, writer)
+        self._touch(draft)
+
+    def _read_unmarked(self, line: str) -> None:
+        drafts = [draft for draft in self.drafts if not draft.ended]
+        if not drafts:
+            self._orphan = Line(self.number, line, len(line), stray=True)
+            return
+        length = next(filter(None, (prefix_length(draft.prefix, line) for draft in reversed(drafts))), 0)
+        text, suffix = unquote(line[:length], line[length:])
+        if not text.strip():
+            return
+        draft = (length and _nearest(drafts, writer_of(line[:length] + suffix))) or drafts[-1]
+        if not draft.form:
+            draft.heading.read(text.strip())
+            return
+        if not length and draft.writer and _TRAILING_BRACE.search(line[-40:]) and "{" not in line:
+            text = "}"  # Under another prefix than the nodes had.
+        elif length and text[0] == " " and line[:length] != draft.prefix[:length].rstrip() + " ":
+            text = text[1:]
+        draft.add_unmarked(Line(self.number, text, len(line)))
+
+    def _begin(self, prefix: str, writer: Writer) -> Draft:
+        """A new graph, which ends whatever its writer had begun."""
+        draft = Draft(self.number, prefix, writer)
+        for earlier in list(self.drafts):
+            draft.mixed |= bool(earlier.form) and not earlier.ended and earlier.closer is None and earlier.has_start
+            if earlier.writer == writer:
+                self._finish(earlier)
+        if len(self.drafts) == limits.OPEN_GRAPHS:
+            self._finish(next((earlier for earlier in self.drafts if earlier.ended), self.drafts[0]))
+        self.drafts.append(draft)
+        return draft
+
+    def _touch(self, draft: Draft) -> None:
+        if self.drafts[-1] is not draft:
+            self.drafts.remove(draft)
+            self.drafts.append(draft)
+
+    def _finish(self, draft: Draft) -> None:
+        self.drafts.remove(draft)
+        if draft.form:
+            self._deliver(draft)
+
+
+def _nearest(drafts: Iterable[Draft], writer: Writer, node: str = "") -> Draft | None:
+    """The graph of the most similar writer; among equals, one that `node` continues, or else the latest."""
+    latest_first = list(drafts)[::-1]
+    if len(latest_first) < 2:
+        return next(iter(latest_first), None)
+    same = next((draft for draft in latest_first if draft.writer == writer), None)
+    return same or max(latest_first, key=lambda draft: (likeness(draft.writer, writer), draft.expects(node)))
+
+
+def _begins_excerpt(form: str, text: str) -> bool:
+    if form == "hlo":
+        return bool(HLO_INSTRUCTION.match(text)) or text.rstrip().endswith("{")
+    return bool(LAZY_NODE.match(text)) if form == "lazy" else "::" in text
