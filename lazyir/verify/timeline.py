@@ -63,7 +63,7 @@ def timeline(graphs: Iterable[Graph]) -> tuple[Execution, ...]:
     by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
     for number, execution in enumerate(executions):
         by_site[_site(execution.graph)].append(number)
-        if execution.compiled_at == number and len(runs) > 1:
+        if execution.compiled_at == number and len(runs) > 1 and not execution.graph.truncated:
             executions[number] = replace(execution, recompile=history.add(execution, runs_again=runs[number] > 1))
     for numbers in by_site.values():
         for execution in _warm_up([executions[number] for number in numbers], runs):
@@ -74,7 +74,8 @@ def timeline(graphs: Iterable[Graph]) -> tuple[Execution, ...]:
 def cache_hits(graphs: Iterable[Graph]) -> list[Execution]:
     """The executions with their `compiled_at`, and no explanations."""
     first: dict[Hashable, int] = {}
-    texts: dict[int, Hashable] = {}
+    input_counts: dict[int, int] = {}
+    fingerprints: dict[int, int] = {}
     executions = []
     for number, graph in enumerate(graphs):
         record = graph.record
@@ -83,13 +84,13 @@ def cache_hits(graphs: Iterable[Graph]) -> list[Execution]:
             key = record.hash
         elif record and record.root_hashes:
             # Before 2.2 the graph's hash is not printed. It adds to the root hashes the inputs and the kind of sync.
-            if id(graph.nodes) not in texts:
-                texts[id(graph.nodes)] = sum(node.op in INPUT_OPS for node in graph.nodes)
-            key = (record.root_hashes, texts[id(graph.nodes)], ends_a_step(graph))
+            if id(graph.nodes) not in input_counts:
+                input_counts[id(graph.nodes)] = sum(node.op in INPUT_OPS for node in graph.nodes)
+            key = (record.root_hashes, input_counts[id(graph.nodes)], ends_a_step(graph))
         else:
-            if -id(graph.nodes) not in texts:
-                texts[-id(graph.nodes)] = Outline(graph).fingerprint
-            key = texts[-id(graph.nodes)]
+            if id(graph.nodes) not in fingerprints:
+                fingerprints[id(graph.nodes)] = Outline(graph).fingerprint
+            key = fingerprints[id(graph.nodes)]
         executions.append(Execution(number, graph, first.setdefault(key, number)))
     return executions
 

@@ -11,8 +11,19 @@ from lazyir.verify.timeline import Execution, Recompile, timeline
 
 def findings(graphs: Iterable[Graph]) -> Iterator[Finding]:
     """One finding for each cause and line among the executions of one process."""
+    return _by_cause(timeline(graphs))
+
+
+def explain(executions: Sequence[Execution]) -> Iterator[Finding | Unchecked]:
+    yield from _by_cause(executions)
+    records = [execution.graph.record for execution in executions]
+    if len(records) > 1 and not any(record and (record.hash or record.root_hashes) for record in records):
+        reason = "the file has no hashes, so graphs that differ only in what they do not print look like one"
+        yield Unchecked(RULE.name, reason, executions[0].graph.file)
+
+
+def _by_cause(executions: Sequence[Execution]) -> Iterator[Finding]:
     groups: dict[Hashable, list[tuple[Execution, Recompile]]] = {}
-    executions = timeline(graphs)
     for execution in executions:
         if recompile := execution.recompile:
             key = (recompile.warm_up, recompile.cause.kind, recompile.cause.source)
@@ -43,11 +54,7 @@ def findings(graphs: Iterable[Graph]) -> Iterator[Finding]:
 
 
 def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
-    executed = [program.graph for program in programs if program.graph.record and not program.graph.truncated]
-    yield from findings(executed)
-    if len(executed) > 1 and not any(g.record and (g.record.hash or g.record.root_hashes) for g in executed):
-        reason = "the file has no hashes, so graphs that differ only in what they do not print look like one"
-        yield Unchecked(RULE.name, reason, executed[0].file)
+    return explain(timeline(program.graph for program in programs if program.graph.record))
 
 
 def _step(rows: int, digest: str) -> str:

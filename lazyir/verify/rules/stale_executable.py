@@ -31,25 +31,25 @@ class _Divergence(NamedTuple):
     certain: bool = True
 
 
-def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
+def check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
     hashed = [p for p in programs if (r := p.graph.record) and (r.hash or r.root_hashes) and not p.graph.truncated]
     outlines: dict[int, Outline] = {}
-    compared: set[tuple[int, int]] = set()
+    verdicts: dict[tuple[int, int], _Divergence | None] = {}
     found: dict[Hashable, list[tuple[Program, Program, _Divergence]]] = {}
     doubts: dict[str, Unchecked] = {}
     for program, execution in zip(hashed, cache_hits(p.graph for p in hashed), strict=True):
         first = hashed[execution.compiled_at]
-        pair = id(first.graph.nodes), id(program.graph.nodes)
-        if pair[0] == pair[1] or pair in compared:
+        if first is program:
             continue
-        compared.add(pair)
-        if pair[0] not in outlines:
-            outlines[pair[0]] = Outline(first.graph)
-        old, new = outlines[pair[0]], Outline(program.graph)
-        if old.fingerprint == new.fingerprint and program.graph.dialect != "hlo":
-            doubts = {**dict(_doubts(first, program)), **doubts}
-        elif divergence := _diverge(first, program, old, new):
+        pair = id(first.graph.nodes), id(program.graph.nodes)
+        if pair[0] != pair[1] and pair not in verdicts:
+            if pair[0] not in outlines:
+                outlines[pair[0]] = Outline(first.graph)
+            verdicts[pair] = _diverge(first, program, outlines[pair[0]], Outline(program.graph))
+        if divergence := verdicts.get(pair):
             found.setdefault((divergence.ignored, divergence.step.node.source), []).append((first, program, divergence))
+        elif program.graph.record != first.graph.record:
+            doubts = {**dict(_doubts(program)), **doubts}
     for group in found.values():
         yield _finding(*group[0], [program.graph.position for _, program, _ in group])
     yield from doubts.values()
@@ -57,6 +57,8 @@ def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
 
 def _diverge(first: Program, second: Program, old: Outline, new: Outline) -> _Divergence | None:
     """Walk down from the results of both in step. Sharing a subexpression or repeating it makes no difference."""
+    if old.fingerprint == new.fingerprint and second.graph.dialect != "hlo":
+        return None
     places = [{step.number: k for k, (_, step) in enumerate(sorted(p.inputs.items()))} for p in (first, second)]
     results = {step.node.root: step for step in first.roots}
     pending = [(results[step.node.root], step) for step in second.roots if step.node.root in results]
@@ -130,13 +132,12 @@ def _finding(first: Program, program: Program, divergence: _Divergence, position
     return replace(finding, source=user_line(graph, [divergence.step.node]))
 
 
-def _doubts(first: Program, second: Program) -> Iterator[tuple[str, Unchecked]]:
+def _doubts(program: Program) -> Iterator[tuple[str, Unchecked]]:
     """Two lines of the program may give one op different settings."""
-    for step in second.named(*_UNHASHED):
-        op = step.reading.name
-        if step.node.source != first.steps[step.number].node.source or second.graph.record != first.graph.record:
-            reason = f"another line compiled this graph, and neither text nor hash has {_UNHASHED[op]} of {op}"
-            yield op, RULE.unchecked(second, [step], f"{reason}; use `lazyir watch`")
+    for op, setting in _UNHASHED.items():
+        if steps := program.named(op):
+            reason = f"another line compiled this graph, and neither text nor hash has {setting} of {op}"
+            yield op, RULE.unchecked(program, steps, f"{reason}; use `lazyir watch`")
 
 
 def _product(factor: str, digest: str) -> str:
@@ -163,5 +164,5 @@ RULE = rule(
     """,
     bad=_product("%1", "aa68") + _product("%0", "aa68"),
     good=_product("%1", "aa68") + _product("%1", "aa68"),
-    across_graphs=_check,
+    across_graphs=check,
 )

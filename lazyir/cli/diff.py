@@ -1,0 +1,97 @@
+"""`lazyir diff`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import click
+
+from lazyir.cli import options
+
+if TYPE_CHECKING:
+    from lazyir.ir import Dump, Graph
+
+
+@click.command("diff")
+@click.argument("first", metavar="FILE")
+@click.argument("second", metavar="[FILE]", required=False)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--graph",
+    "positions",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="Compare only these graphs, counted from 0: the old one, then the new. Given once, it is N of each FILE.",
+)
+@click.option("-o", "--out", metavar="OUT.html", help="Also draw the result.")
+def command(first: str, second: str | None, form: str, positions: Sequence[int], out: str | None) -> None:
+    """Explain each recompile of a run, or show how two graphs differ.
+
+    For one file that XLA_SAVE_TENSORS_FILE wrote, print a timeline of its executions with the cause, line and remedy
+    of each recompile. Otherwise align graphs by structure, ignoring numbering, scopes and locations: those of two files
+    by position, or each graph of one file with the next. A difference is no error, so the exit status is 1 only if a
+    graph ran another's executable.
+
+    \b
+    Examples:
+      lazyir diff samples/recompiles.txt.0
+      lazyir diff samples/recompiles.txt.0 --graph 1 --graph 2
+      lazyir diff samples/resize_then_copy_bad.txt samples/resize_then_copy_good.txt
+    """
+    from lazyir.api import load
+
+    if len(positions) > 2 or (len(positions) == 1 and second is None):
+        raise click.UsageError("give --graph twice, for the old graph and the new, or once with two files")
+    old = load(first)
+    new = old if second in (None, first) else load(str(second))
+    if positions:
+        _compare([(options.pick_graph(old, positions[0]), options.pick_graph(new, positions[-1]))], (), form, out)
+    elif second is not None:
+        _compare(list(zip(old, new, strict=False)), (*old[len(new) :], *new[len(old) :]), form, out)
+    elif any(graph.record for graph in old):
+        _timeline(old, form, out)
+    elif len(old) > 1:
+        _compare(list(pairwise(old)), (), form, out)
+    else:
+        raise click.UsageError(f"{first} holds one graph: give a second file, or one from XLA_SAVE_TENSORS_FILE")
+
+
+def _timeline(dump: Dump, form: str, out: str | None) -> None:
+    from lazyir.render.diff_json import history_json
+    from lazyir.render.diff_text import print_history
+    from lazyir.render.json import dumps
+    from lazyir.verify.comparison import history
+
+    found = history([graph for graph in dump if graph.record])
+    if out:
+        from lazyir.render.view import View
+
+        View(found.report).save(out)
+    if form == "json":
+        click.echo(dumps(history_json(found)))
+    else:
+        print_history(found)
+    raise SystemExit(0 if found.report.ok else 1)
+
+
+def _compare(pairs: Sequence[tuple[Graph, Graph]], unpaired: Sequence[Graph], form: str, out: str | None) -> None:
+    from lazyir.render.diff_json import comparisons_json
+    from lazyir.render.diff_text import print_comparisons
+    from lazyir.render.json import dumps
+    from lazyir.verify.comparison import compare_each
+
+    comparisons = compare_each(pairs)
+    if out:
+        from lazyir.render.view import View
+
+        drawn = next((c.diff for c in comparisons if not c.diff.same), comparisons[0].diff)
+        View(drawn).save(out)
+        if len(comparisons) > 1:
+            options.notice(f"note: drew graphs {drawn.old.position} and {drawn.new.position}; choose with --graph N")
+    if form == "json":
+        click.echo(dumps(comparisons_json(comparisons, unpaired)))
+    else:
+        print_comparisons(comparisons, unpaired)

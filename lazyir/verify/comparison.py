@@ -1,0 +1,77 @@
+"""What `lazyir diff` has to say about two graphs, or about the executions of one file."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from lazyir.errors import InputError
+from lazyir.findings import Report
+from lazyir.ir import Graph
+from lazyir.ops.resolve import resolve, resolve_all
+from lazyir.verify.causes import Cause, find_cause
+from lazyir.verify.check import report_of
+from lazyir.verify.diff import Diff, diff_outlines
+from lazyir.verify.outline import Outline
+from lazyir.verify.rules import recompile, stale_executable
+from lazyir.verify.timeline import Execution, timeline
+
+_SELF_EVIDENT = ("shape", "index", "scalar", "attribute")
+"""The causes that are worth naming even if the graphs may not be steps of one program."""
+_DIALECTS = {"lazy": "torch-xla's lazy IR", "torch": "the IR of torch._lazy", "hlo": "HLO"}
+
+
+class Comparison(NamedTuple):
+    diff: Diff
+    cause: Cause | None
+    """Why the new graph would have to be compiled after the old."""
+    caveat: str
+    """What could differ unseen."""
+
+
+class History(NamedTuple):
+    executions: tuple[Execution, ...]
+    report: Report
+    """Its recompiles and stale executables."""
+
+    @property
+    def stale(self) -> set[int]:
+        """The positions of the graphs that ran the executable of a different one."""
+        findings = (finding for finding in self.report.findings if finding.rule == stale_executable.RULE.name)
+        return {position for finding in findings for position in finding.details["graphs"]}
+
+
+def compare_each(pairs: Iterable[tuple[Graph, Graph]]) -> list[Comparison]:
+    """The comparison of each pair that does not merely repeat an earlier one."""
+    distinct: dict[Hashable, tuple[Graph, Graph]] = {}
+    for pair in pairs:
+        distinct.setdefault(tuple((id(graph.nodes), graph.record) for graph in pair), pair)
+    return [compare(*pair) for pair in distinct.values()]
+
+
+def compare(old: Graph, new: Graph) -> Comparison:
+    if old.dialect != new.dialect:
+        kinds = f"{_DIALECTS[old.dialect]} with {_DIALECTS[new.dialect]}"
+        raise InputError(f"cannot compare {kinds}: dump both graphs in one format")
+    outlines = Outline(old), Outline(new)
+    diff = diff_outlines(*outlines)
+    hashes = [(g.record.hash or g.record.root_hashes) if g.record else None for g in (old, new)]
+    if all(hashes) and hashes[0] == hashes[1]:
+        return Comparison(diff, None, "" if diff.same else "both have one hash, so one process compiles only the first")
+    cause = find_cause(diff, *outlines, runs_again=False) if all(hashes) or not diff.same else None
+    if cause and not all(hashes) and cause.kind not in _SELF_EVIDENT:
+        cause = None
+    return Comparison(diff, cause, _caveat(old, new))
+
+
+def _caveat(*graphs: Graph) -> str:
+    if any(graph.truncated or graph.damage for graph in graphs):
+        return "a graph is incomplete, so nodes may seem to be added or removed"
+    if any(reading.missing for graph in graphs for reading in resolve(graph).by_reading):
+        return "some attributes or constants are not printed, and could differ"
+    return ""
+
+
+def history(graphs: Sequence[Graph]) -> History:
+    """`graphs` are the executions of one process."""
+    executions = timeline(graphs)
+    results = [*recompile.explain(executions), *stale_executable.check(resolve_all(graphs))]
+    return History(executions, report_of(results, graphs))
