@@ -3,6 +3,7 @@
 import numpy as np
 
 from lazyir.ops.dtypes import Array
+from lazyir.ops.kernels import jacobi
 from lazyir.ops.kernels.dot import matmul
 
 
@@ -59,12 +60,6 @@ def _substitute(a: Array, x: Array, lower: bool, unit_diagonal: bool) -> None:
     _substitute(a[..., second, second], x[..., second, :], lower, unit_diagonal)
 
 
-def _finite(a: Array) -> tuple[Array, Array]:
-    """`a` with zeros for each matrix that LAPACK would refuse, and per matrix a term that spoils its result again."""
-    good = np.isfinite(a).all((-1, -2), keepdims=True)
-    return np.where(good, a, 0), np.where(good, 0, np.nan).astype(a.real.dtype)
-
-
 def householder_qr(a: Array) -> tuple[Array, Array]:
     """XLA's `Qr` custom call, LAPACK's `geqrf`: R with the reflectors below its diagonal, and their scales."""
     if a.size == 0:
@@ -89,14 +84,9 @@ def qr(a: Array, full_matrices: bool) -> tuple[Array, Array]:
 
 
 def eigh(a: Array, lower: bool = True) -> tuple[Array, Array]:
-    """The eigenvalues in ascending order, and the eigenvectors as columns."""
-    a, spoiler = _finite(np.tril(a) if lower else np.triu(a))
-    values, vectors = np.linalg.eigh(a, "L" if lower else "U")
-    return values + spoiler[..., 0], vectors + spoiler
-
-
-def svd(a: Array) -> tuple[Array, Array, Array]:
-    """Square U, the singular values in descending order, and square V (not its adjoint)."""
-    a, spoiler = _finite(a)
-    u, values, vh = np.linalg.svd(a)
-    return u + spoiler, values + spoiler[..., 0], adjoint(vh) + spoiler
+    """The eigenvalues in ascending order, and the eigenvectors as columns with the device's signs."""
+    strict = np.tril(a if lower else adjoint(a), -1)
+    whole = strict + adjoint(strict)
+    diagonal = np.arange(a.shape[-1])
+    whole[..., diagonal, diagonal] = a[..., diagonal, diagonal].real
+    return jacobi.eigh(whole)
