@@ -104,7 +104,12 @@ def _declare_extremes(word: str, largest: bool) -> None:
     def values(x: Array, *, dim: Ints, keepdim: bool) -> Array:
         return extreme(x, dim, keepdim, largest)
 
-    @op(f"aten::a{word}", shape=lambda x, *, dimensions, keepdim: _searched(x, dimensions, keepdim), recover=_recover_old_dims, widens=False)
+    @op(
+        f"aten::a{word}",
+        shape=lambda x, *, dimensions, keepdim: _searched(x, dimensions, keepdim),
+        recover=_recover_old_dims,
+        widens=False,
+    )
     def values_up_to_1_12(x: Array, *, dimensions: Ints, keepdim: bool) -> Array:
         return extreme(x, dimensions, keepdim, largest)
 

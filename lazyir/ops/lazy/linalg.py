@@ -148,5 +148,7 @@ def triangular_solve(
     b: Array, a: Array, *, left_side: bool, lower: bool, transpose: bool, unit_diagonal: bool, out: Shape
 ) -> tuple[Array, Array]:
     b, a = (np.broadcast_to(x, shape.dims) for x, shape in zip((b, a), out.elements, strict=True))
-    x = linalg.triangular_solve(a, b, left_side=left_side, lower=lower, unit_diagonal=unit_diagonal, transpose=transpose)
+    x = linalg.triangular_solve(
+        a, b, left_side=left_side, lower=lower, unit_diagonal=unit_diagonal, transpose=transpose
+    )
     return x, a

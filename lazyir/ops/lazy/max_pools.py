@@ -44,7 +44,9 @@ def _pool_shape(
     x: Shape, *, spatial_dim_count: int, kernel_size: Ints, stride: Ints, padding: Ints, ceil_mode: bool, out: Shape
 ) -> Shape:
     settings = {"kernel_size": kernel_size, "stride": stride, "padding": padding}
-    return _with_indices(pools.pooled_shape(x, spatial_dim_count=spatial_dim_count, ceil_mode=ceil_mode, **settings), out)
+    return _with_indices(
+        pools.pooled_shape(x, spatial_dim_count=spatial_dim_count, ceil_mode=ceil_mode, **settings), out
+    )
 
 
 def max_pool(
