@@ -85,6 +85,8 @@ def _cast(array: Array, shape: Shape, written: bool) -> Array:
 def root_refs(program: Program) -> list[Ref]:
     """The results in root order. Raises if the dump does not say what they are."""
     graph, roots = program.graph, program.roots
+    if not program.steps and graph.truncated:
+        raise Undetermined(f"{graph.file or 'the text'} is cut off before the graph's first node; use the whole dump")
     if not roots and program.steps:
         last = program.steps[-1].node.name
         raise Undetermined(f"{graph.file or 'the graph'} marks no ROOT; name the values you want: --output '{last}'")

@@ -10,7 +10,7 @@ import numpy as np
 from lazyir.errors import InputError, Undetermined, Unsupported
 from lazyir.interp.admit import admit
 from lazyir.interp.kernels import Kernel, Precision, at_precision, bind_kernel
-from lazyir.ops.declare import Invalid
+from lazyir.ops.declare import TABLE, Invalid
 from lazyir.ops.dtypes import Array, convert, numpy_type
 from lazyir.ops.program import Program, Reading, Ref, Step, Value
 
@@ -43,10 +43,21 @@ def needed_steps(program: Program, wanted: Collection[Ref], given: Collection[in
     steps = []
     for step in reversed(program.steps):
         if step.number in needed:
+            if step.reading.missing and (empty := _as_empty(step)):
+                step = empty
             steps.append(step)
             if step.number not in given:
                 needed.update([ref.step for ref in step.args])
     return steps[::-1]
+
+
+def _as_empty(step: Step) -> Step | None:
+    """A result with no elements is known whatever the dump lacks."""
+    shape = step.node.shape
+    if shape.is_tuple or shape.size:
+        return None
+    reading = Reading("prim::Constant", (), (shape,), TABLE["prim::Constant"][0], {"value": "0"})
+    return step._replace(args=(), reading=reading)
 
 
 class Machine:
@@ -69,6 +80,7 @@ class Machine:
         self.replica, self.replicas, self._exchange = replica, replicas, exchange
         self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
         self._outermost: Step | None = None
+        self._running = program
         self._expiring: tuple[Ref, ...] = ()
 
     def plan(self, wanted: Collection[Ref], given: Collection[int]) -> list[Instruction]:
@@ -115,7 +127,7 @@ class Machine:
         for step, kernel, refs, expired in plan:
             operands = [values[ref] for ref in step.args] if kernel else []
             if kernel:
-                self.step, self._expiring = step, expired
+                self.step, self._expiring, self._running = step, expired, program
                 if listeners:
                     self._outermost = step
                 try:
@@ -136,6 +148,9 @@ class Machine:
     def needs(self, output: int) -> bool:
         return bool(self.listeners) or (self.step.number, output) not in self._expiring
 
+    def producer(self, operand: int, step: Step | None = None) -> Step:
+        return self._running.steps[(step or self.step).args[operand].step]
+
     def computation(self, name: str) -> Program:
         name = "%" + name.removeprefix("%")
         if name not in self.program.computations:
@@ -149,7 +164,7 @@ class Machine:
         return self._call(name, arguments, sized=False)
 
     def _call(self, name: str, arguments: Sequence[Value], sized: bool) -> Value:
-        callee, caller = self.computation(name), self.step
+        callee, caller = self.computation(name), (self.step, self._expiring, self._running)
         if (name, sized) not in self._callees:
             parameters = [Ref(step.number) for _, step in sorted(callee.inputs.items())]
             root = Ref((callee.roots or callee.steps)[-1].number)
@@ -157,7 +172,7 @@ class Machine:
             self._callees[name, sized] = plan, parameters, root
         plan, parameters, root = self._callees[name, sized]
         result: Value = self._execute(callee, plan, dict(zip(parameters, arguments, strict=True)), ())[root]
-        self.step = caller
+        self.step, self._expiring, self._running = caller
         return result
 
     def exchange(self, value: Value) -> list[Value]:

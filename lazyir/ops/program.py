@@ -178,6 +178,9 @@ class Context(Protocol):
     def needs(self, output: int) -> bool:
         """Whether anything looks at this output of the step. If not, the kernel may give any array of its shape."""
 
+    def producer(self, operand: int, step: Step | None = None) -> Step:
+        """The step that makes an operand of `step`, or of the step being run."""
+
     def computation(self, name: str) -> Program:
         """A computation of the HLO module."""
 

@@ -6,8 +6,9 @@ from typing import Any
 
 from lazyir.errors import InputError
 from lazyir.ir import Graph, Shape
+from lazyir.ops.constants import read_constants
 from lazyir.ops.names import repair_names
-from lazyir.ops.program import Problem, Program, Reading, Ref, Step
+from lazyir.ops.program import Problem, Program, Reading, Ref, Repair, Step
 from lazyir.ops.reading import Signature, read
 
 Supplied = Mapping[str, Mapping[str, str]]
@@ -42,10 +43,12 @@ def _resolve(graph: Graph, supplied: Supplied) -> Program:
     for name, computation in graph.computations.items():
         computations[name] = Program(computation, *_link(computation, supplied, readings), computations=computations)
     steps, refs = _link(graph, supplied, readings)
+    repairs: tuple[Repair, ...] = ()
     if graph.dialect == "lazy" and any(reading.problem for reading in readings.values()):
         steps, repairs = repair_names(graph, steps)
-        return Program(graph, steps, refs, repairs)
-    return Program(graph, steps, refs, computations=computations)
+    if graph.dialect == "lazy" and any("value" in reading.missing for reading in readings.values()):
+        steps = read_constants(steps)
+    return Program(graph, steps, refs, repairs, computations)
 
 
 def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tuple[tuple[Step, ...], dict[str, Ref]]:

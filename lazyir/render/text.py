@@ -7,7 +7,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from lazyir.findings import SEVERITIES, Finding, Label, Report, Unchecked
+from lazyir.findings import SEVERITIES, Coverage, Finding, Label, Report, Unchecked
 from lazyir.render.escape import printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -50,17 +50,20 @@ def _report_lines(report: Report, graphs: int) -> Iterator[Text]:
         yield from _finding_lines(finding)
         yield Text()
     for entry in report.unchecked:
-        yield _line(("not checked", "bold"), f": {_subject(entry, graphs > 1)}: {entry.reason}")
+        yield _line(("not checked", "bold"), f": {subject_text(entry, graphs > 1)}: {entry.reason}")
     if report.unchecked:
         yield Text()
     if coverage := report.coverage:
-        tallies = "".join(f"; {name.replace('_', ' ')}: {count:,}" for name, count in coverage.counts.items())
-        compared = f"{counted(coverage.compared, 'result')} compared with eager, {coverage.unchecked:,} not"
-        yield _line(("coverage", "bold"), f": {compared}{tallies}")
-    yield _line((_summary(report, graphs), "bold"))
+        yield _line(("coverage", "bold"), f": {coverage_text(coverage)}")
+    yield _line((summary_text(report, graphs), "bold"))
 
 
-def _subject(entry: Unchecked, several_graphs: bool) -> str:
+def coverage_text(coverage: Coverage) -> str:
+    tallies = "".join(f"; {name.replace('_', ' ')}: {count:,}" for name, count in coverage.counts.items())
+    return f"{counted(coverage.compared, 'result')} compared with eager, {coverage.unchecked:,} not{tallies}"
+
+
+def subject_text(entry: Unchecked, several_graphs: bool) -> str:
     nodes = ", ".join(entry.nodes[:_LISTED_NODES])
     if len(entry.nodes) > _LISTED_NODES:
         nodes += f" and {len(entry.nodes) - _LISTED_NODES:,} more"
@@ -70,7 +73,7 @@ def _subject(entry: Unchecked, several_graphs: bool) -> str:
     return subject
 
 
-def _summary(report: Report, graphs: int) -> str:
+def summary_text(report: Report, graphs: int) -> str:
     severities = [finding.severity for finding in report.findings]
     found = [counted(severities.count(severity), severity) for severity in SEVERITIES if severity in severities]
     if "error" not in severities and "warning" not in severities:
@@ -105,11 +108,14 @@ def _finding_lines(finding: Finding) -> Iterator[Text]:
         yield _line((f"{margin} = ", _FRAME), note.replace("\n", f"\n{margin}   "))
 
 
-def _label_lines(label: Label, width: int, mark: str, style: str) -> Iterator[Text]:
-    """The dump's line, without the tags that repeat what the finding already shows, and the remark under its op."""
+def excerpt_text(label: Label) -> str:
+    """The dump's line, without the tags that repeat what a finding already shows."""
     excerpt = printable(_NOISE.sub("", label.text[: 10 * _WIDEST_EXCERPT]) or label.node).expandtabs(1)
-    if len(excerpt) > _WIDEST_EXCERPT:
-        excerpt = excerpt[:_WIDEST_EXCERPT] + " ..."
+    return excerpt if len(excerpt) <= _WIDEST_EXCERPT else excerpt[:_WIDEST_EXCERPT] + " ..."
+
+
+def _label_lines(label: Label, width: int, mark: str, style: str) -> Iterator[Text]:
+    excerpt = excerpt_text(label)
     op = _OP.search(excerpt)
     start, end = op.span() if op else (0, min(len(excerpt), len(label.node)))
     yield _line((f"{label.line or '':>{width}} | ", _FRAME), excerpt)

@@ -14,7 +14,6 @@ from lazyir.ops.lazy.promotion import promote, promoted
 from lazyir.ops.literals import elements, literal
 from lazyir.ops.shape_rules import declared
 
-
 RANGE = "arange"
 """As the value of a constant: 0, 1, 2 and so on. No dump prints it, but a user or a guess may supply it."""
 
