@@ -10,11 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from lazyir.api import load
+from lazyir.cli.options import notice
 from lazyir.errors import Error, InputError, NoGraph
+from lazyir.files import write_file
 from lazyir.findings import Coverage, Finding, Report, Unchecked
 from lazyir.ops.resolve import Supplied, resolve_all
+from lazyir.parser.printer import print_graph
 from lazyir.render.json import report_from_json
 from lazyir.verify.check import check_file, compare_files, needs_comparing, report_of
+from lazyir.verify.reorder import reordered
 
 _WORTH_PROCESSES = 4 << 20
 """Bytes in all. Less is checked sooner than workers start."""
@@ -62,6 +66,21 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
     reports = [c.report for c in checked.values()]
     report = reports[0] if len(reports) == 1 else replace(report_of(results), coverage=_total_coverage(reports))
     return Batch(report, sum(c.graphs for c in checked.values()), failures)
+
+
+def check_and_fix(file: str, supplied: Supplied, out: str) -> Batch:
+    """The report on `file` as it is. Its graphs go to `out`, if reordering repairs any."""
+    programs = resolve_all(load(file), supplied)
+    repaired = [reordered(program) for program in programs]
+    if any(repaired):
+        graphs = (new or program.graph for new, program in zip(repaired, programs, strict=True))
+        write_file(out, "\n".join(map(print_graph, graphs)))
+    notice(
+        f"note: wrote the reordered graph to {out}"
+        if any(repaired)
+        else f"note: nothing to reorder; {out} is not written"
+    )
+    return Batch(report_of(check_file(programs)), len(programs), [])
 
 
 def _files_in(path: str) -> Iterator[str]:

@@ -22,6 +22,7 @@ _SEVERITIES = ("error", "warning", "note")
     help="Exit with status 1 for a finding that is at least this grave.",
 )
 @options.set_option
+@click.option("--fix", metavar="OUT", help="Write the graphs of FILE with each update-before-resize reordered.")
 @click.option("-j", "--jobs", type=click.IntRange(1), help="Files to check at once. Default: one for each core.")
 def command(
     paths: Sequence[str],
@@ -30,6 +31,7 @@ def command(
     ignore: Sequence[str],
     fail_on: str,
     supplied: dict[str, dict[str, str]],
+    fix: str | None,
     jobs: int | None,
 ) -> None:
     """Prove faults from dumps alone, with no inputs, device or torch.
@@ -39,14 +41,17 @@ def command(
     \b
     Examples:
       lazyir check samples/resize_then_copy_bad.txt
+      lazyir check samples/resize_then_copy_bad.txt --fix repaired.txt
       lazyir check dumps/ --format sarif --fail-on warning --ignore recompile
     """
-    from lazyir.cli.batch import check_paths
+    from lazyir.cli.batch import check_and_fix, check_paths
     from lazyir.render.json import dumps, report_json
     from lazyir.render.sarif import report_sarif
     from lazyir.render.text import print_report
 
-    batch = check_paths(paths, supplied, jobs)
+    if fix and len(paths) > 1:
+        raise click.UsageError("--fix takes one FILE")
+    batch = check_and_fix(paths[0], supplied, fix) if fix else check_paths(paths, supplied, jobs)
     report = batch.report.filtered(select, ignore)
     if batch.graphs or report.findings or not batch.failures:
         if form == "text":

@@ -105,3 +105,11 @@ def test_explain(cli):
     assert "update-before-resize" in cli("explain").stdout
     assert "Not reported:" in cli("explain", "update-before-resize").stdout
     assert cli("explain", "nothing").exit_code == 2
+
+
+def test_the_repaired_graph_is_quiet_and_gives_the_right_result(cli):
+    assert cli("check", BAD, "--fix", "repaired.txt").exit_code == 1
+    assert cli("check", "repaired.txt", "--fail-on", "warning").exit_code == 0
+    assert "[4, 5, 6]" in cli("run", "repaired.txt", "--input", "0=[4,5,6]").stdout
+    assert "nothing to reorder" in cli("check", GOOD, "--fix", "other.txt").stderr
+    assert not Path("other.txt").exists()

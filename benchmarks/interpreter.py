@@ -1,0 +1,79 @@
+"""The interpreter beside XLA and eager PyTorch, from lazy IR and from HLO. Needs the extras `xla` and `test`.
+
+    OMP_NUM_THREADS=1 PJRT_DEVICE=CPU python -m benchmarks.interpreter [first] [steady]
+
+Times are CPU seconds, so that the number of cores does not enter.
+"""
+
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+import torch_xla
+
+import lazyir
+from benchmarks.workloads import llama, resnet
+from lazyir.interp.binding import bind
+from lazyir.interp.evaluate import evaluate
+from lazyir.interp.loop import Machine
+from lazyir.interp.memory import live_set
+from lazyir.ops.resolve import resolve
+from tests.xla.harness import record
+
+FORMS = ("lazy", "hlo")
+
+
+def seconds(function, repeats=1):
+    def once():
+        start = time.process_time()
+        function()
+        return time.process_time() - start
+
+    return min(once() for _ in range(repeats))
+
+
+def first_answer(name, step, arguments):
+    roots = step(*(x.to(torch_xla.device()) for x in arguments))
+    xla = seconds(lambda: torch_xla._XLAC._xla_get_cpu_tensors(roots))
+    recording = record(step, *arguments)
+    for form in FORMS:
+        ours = seconds(lambda form=form: recording.interpret(form))
+        print(f"{name:9}{form:5} text to first answer {ours:6.3f} s, XLA {xla:5.2f} s: {xla / ours:4.1f} times faster")
+        require_agreement(recording, form)
+
+
+def steady_state(name, step, arguments):
+    recording = record(step, *arguments)
+    for form in FORMS:
+        require_agreement(recording, form)
+        program = resolve(lazyir.parse(recording.texts[form])[0])
+        inputs = dict(zip(sorted(program.inputs), recording.inputs, strict=True))
+        names = recording.roots if form == "lazy" else [program.roots[0].node.name]
+        eager = seconds(lambda: step(*arguments), 3)
+        ours = seconds(lambda program=program, inputs=inputs, names=names: lazyir.run(program.graph, inputs, names), 3)
+        given, wanted = bind(program, inputs), [program.find(name) for name in names]
+        live = live_set(Machine(program).plan(wanted, {ref.step for ref in given}), wanted)
+        tracemalloc.start()
+        evaluate(program, given, wanted)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(
+            f"{name:9}{form:5} a step {ours:5.2f} s, eager {eager:5.2f} s: {ours / eager:4.2f} times; "
+            f"peak {peak / 2**20:4.0f} MiB, live set {live / 2**20:4.0f} MiB: {peak / live:4.2f} times"
+        )
+
+
+def require_agreement(recording, form):
+    for ours, theirs in zip(recording.interpret(form), recording.results, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["first", "steady"]
+    if "first" in parts:
+        first_answer("Llama", *llama(width=64, tokens=32, layers=4))
+        first_answer("ResNet", *resnet(width=64, batch=2, side=16))
+    if "steady" in parts:
+        steady_state("Llama", *llama(width=512, tokens=1024, layers=4))
+        steady_state("ResNet", *resnet(width=512, batch=16, side=32))
