@@ -1,0 +1,137 @@
+"""The words in a box. The static pictures and the page draw the same boxes."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter
+from collections.abc import Container, Sequence
+from typing import Literal, NamedTuple
+
+from lazyir.interp.statistics import Summary
+from lazyir.render.escape import printable
+from lazyir.render.groups import Group, Item, caller, telling_ops
+from lazyir.render.marks import TONES, Marks, Tone
+from lazyir.render.sheet import Sheet
+from lazyir.render.text import counted
+
+WIDEST = 46
+"""Characters in a line."""
+
+_UNTAGGED = ("involved", "path", "")
+_DULL_ATTRIBUTES = ("device", "dynamic_dims", "output_size", "number", "backend_config", "frontend_attributes")
+_MOST_REMARK_LINES = 4
+
+
+class Line(NamedTuple):
+    style: Literal["detail", "faint", "values", "remark"]
+    text: str
+
+
+class Box(NamedTuple):
+    kind: Literal["node", "group", "stack", "port"]
+    item: Item
+    """What it stands for; for a port, the first node that it leads to."""
+    name: str
+    title: str
+    lines: tuple[Line, ...] = ()
+    tone: Tone = ""
+    tag: str = ""
+    """The tone in words, so that colour is never alone."""
+    health: str = ""
+    """`NaN` or `Inf`, if the values hold one."""
+
+
+def clipped(text: str, width: int = WIDEST) -> str:
+    text = printable(" ".join(text[: 4 * width].split()))
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def node_box(sheet: Sheet, node: int, marks: Marks, folded: Container[int]) -> Box:
+    step = sheet.steps[node]
+    sizes = ("size", f"({', '.join(map(str, step.node.shape.dims))})") if step.node.attrs else None
+    settings = ("=".join(pair) for pair in step.node.attrs.items() if pair[0] not in _DULL_ATTRIBUTES and pair != sizes)
+    lines = [Line("detail", clipped(" ".join([step.node.shape.brief(), *settings])))]
+    if step.reading.name != step.node.op:
+        lines.append(Line("faint", clipped(f"printed as {step.node.op}")))
+    if inside := [_folded_text(sheet, operand) for operand in sheet.operands[node] if operand in folded]:
+        lines.append(Line("faint", clipped(f"with {', '.join(inside)}")))
+    if summaries := sheet.statistics.get(node):
+        lines.append(Line("values", clipped(_values_text(summaries))))
+    if node in marks.nodes:
+        for remark in marks.nodes[node].remark.splitlines()[:_MOST_REMARK_LINES]:
+            wrapped = textwrap.wrap(printable(remark), WIDEST, max_lines=_MOST_REMARK_LINES)
+            lines += (Line("remark", text) for text in wrapped)
+    tone = marks.tone(node)
+    tag = tone if tone not in _UNTAGGED else f"result {step.node.root}" if sheet.is_result(node) else ""
+    title = "input" if sheet.is_input(node) and sheet.graph.dialect != "hlo" else sheet.ops[node]
+    name = clipped(step.node.name, 24)
+    return Box("node", node, name, clipped(title, 34), tuple(lines), tone, tag, _health(sheet, (node,)))
+
+
+def group_box(sheet: Sheet, group: Group, marks: Marks) -> Box:
+    title, contents = _caption(sheet, group)
+    results = sum(map(sheet.is_result, group.nodes))
+    facts = [counted(len(group.nodes), "node"), results and counted(results, "result"), group.place]
+    lines = [Line("detail", contents)] if contents else []
+    lines.append(Line("faint", clipped(" · ".join(fact for fact in facts if fact and fact != title))))
+    tones = Counter(map(marks.tone, group.nodes))
+    tone = min(tones, key=TONES.index)
+    tag = "" if tone in _UNTAGGED else f"{tones[tone]} {tone}"
+    kind: Literal["stack", "group"] = "stack" if group.repeats else "group"
+    return Box(kind, group, "", title, tuple(lines), tone, tag, _health(sheet, group.nodes))
+
+
+def group_title(sheet: Sheet, group: Group) -> str:
+    return _caption(sheet, group)[0]
+
+
+def _values_text(summaries: Sequence[Summary]) -> str:
+    """Of a node's worst output."""
+    output, summary = max(enumerate(summaries), key=lambda entry: (entry[1].nans > 0, entry[1].infinities > 0))
+    parts = [f"{count:,} {what}" for count, what in ((summary.nans, "NaN"), (summary.infinities, "Inf")) if count]
+    if summary.minimum != summary.maximum:
+        parts += (f"{summary.minimum:.3g} to {summary.maximum:.3g}", f"mean {summary.mean:.3g}")
+    elif summary.minimum is not None:
+        parts.append(f"{'others' if parts else 'all' if summary.size > 1 else '='} {summary.minimum:.4g}")
+    return f"output {output}: " * (len(summaries) > 1) + (", ".join(parts) or "no elements")
+
+
+def _caption(sheet: Sheet, group: Group) -> tuple[str, str]:
+    """A title and a line on the contents: the functions that the group spans if there are several, and its ops."""
+    if group.caption is None:
+        ops = telling_ops([sheet.ops[node] for node in group.nodes])
+        sources = (sheet.steps[node].node.source for node in group.nodes)
+        calls = Counter(caller(source) for source in sources if source and source.function)
+        words = [name for name, _ in calls.most_common()] if len(calls) > 1 else ops
+        if group.title:
+            backward = group.repeats and "backward" not in group.title and any("backward" in op for op in ops)
+            group.caption = clipped(group.title, 36) + ", backward" * bool(backward), _listed(words)
+        else:
+            title = _listed(words[:3], 36, rest=False)
+            group.caption = title, _listed([op for op in ops if op not in title.split(", ")])
+    return group.caption
+
+
+def _listed(words: Sequence[str], width: int = WIDEST, rest: bool = True) -> str:
+    """As many of `words` as fit."""
+    count = 1
+    while count < len(words) and len(", ".join(words[: count + 1])) <= width - 3 * rest:
+        count += 1
+    return clipped(", ".join(words[:count]) + (", …" if rest and count < len(words) else ""), width)
+
+
+def _folded_text(sheet: Sheet, node: int) -> str:
+    origin = sheet.origin(node)
+    if sheet.is_input(origin):
+        text = f"input {sheet.name(origin)}"
+    else:
+        value = sheet.steps[origin].node.attrs.get("value")
+        text = clipped(value, 12) if value else sheet.ops[origin].lower()
+    return text if origin == node or sheet.ops[node] in ("expand", "broadcast") else f"{sheet.ops[node]}({text})"
+
+
+def _health(sheet: Sheet, nodes: Sequence[int]) -> str:
+    if not sheet.statistics:
+        return ""
+    known = [summary for node in nodes for summary in sheet.statistics.get(node, ())]
+    return "NaN" if any(entry.nans for entry in known) else "Inf" if any(entry.infinities for entry in known) else ""

@@ -1,0 +1,136 @@
+"""Group the nodes of a sheet by scope, then by function and source line, and by structure where those give out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import lru_cache
+from pathlib import PureWindowsPath
+
+from lazyir.ir import Source
+from lazyir.render.groups import Group, Item, caller, grouped, nodes_of
+from lazyir.render.sheet import Sheet
+from lazyir.render.structure import MOST_BOXES, arrange, components
+
+_DEEPEST_SCOPE = 8
+_NOT_A_MODULE = re.compile(r"[{(\[]|\w+(::|__)\w|\.?\d*$")
+"""A bracket that was opened to make torch-xla print attributes, the scope of a single op, or no name at all."""
+
+
+class Outline:
+    """Where each node of a sheet is drawn."""
+
+    def __init__(self, sheet: Sheet, keep: Collection[int] = ()) -> None:
+        """The nodes `keep` get a box of their own, even if they are constants or inputs."""
+        self.sheet = sheet
+        self.folded = sheet.foldable(keep)
+        self.roots = {name: Group(self._computation(span), name) for name, span in sheet.spans.items()}
+        """One for each computation."""
+        self.groups = [group for root in self.roots.values() for group in root.walk()]
+        self.parent: dict[Item, Group] = {child: group for group in self.groups for child in group.children}
+
+    def lineage(self, item: Item) -> list[Item]:
+        """The groups around `item`, from the outermost, and then `item`."""
+        found = [item]
+        while found[-1] in self.parent:
+            found.append(self.parent[found[-1]])
+        return found[::-1]
+
+    def host(self, node: int) -> int:
+        """The node in whose box `node` is first written: itself, unless it is folded."""
+        while node in self.folded:
+            node = self.sheet.users[node][0]
+        return node
+
+    def _computation(self, span: range) -> list[Item]:
+        """HLO's dead code and final tuple, which would tie unrelated parts together, are set apart."""
+        sheet, nodes = self.sheet, [node for node in span if node not in self.folded]
+        results = [node for node in nodes if sheet.is_result(node)]
+        if len(nodes) <= MOST_BOXES or sheet.graph.dialect != "hlo" or sheet.graph.truncated or not results:
+            return self._by_scope(nodes, 0)
+        live = set(results)
+        for node in reversed(span):
+            if node in live:
+                live.update(sheet.operands[node])
+        last = [node for node in results if sheet.ops[node] == "tuple"]
+        items = [*self._by_scope([node for node in nodes if node in live and node not in last], 0), *last]
+        dead = [node for node in nodes if node not in live]
+        return [*items, grouped(arrange(sheet, dead), "used by no result")] if dead else items
+
+    def _by_scope(self, nodes: Sequence[int], level: int) -> list[Item]:
+        if level == 0 and len(nodes) <= MOST_BOXES:
+            return list(nodes)
+        scopes: dict[str, list[int]] = {}
+        loose: list[int] = []
+        for node in nodes:
+            path = _modules(self.sheet.steps[node].node.scope)
+            (scopes.setdefault(path[level], []) if level < len(path) else loose).append(node)
+        if len(scopes) == 1 and not loose and level == 0:
+            return self._by_scope(nodes, 1)
+        items = self._by_source(loose)
+        for title, members in scopes.items():
+            items.append(grouped(self._by_scope(members, level + 1), title))
+        if scopes:
+            items.sort(key=lambda item: max(nodes_of(item)))
+        return arrange(self.sheet, items)
+
+    def _by_source(self, nodes: Sequence[int]) -> list[Item]:
+        """One item for each call of a function, as far as the graph tells calls apart."""
+        if len(nodes) <= MOST_BOXES:
+            return list(nodes)
+        calls = self._regions(nodes, lambda source: (source.file, source.function))
+        if len(calls) == 1:
+            return self._by_line(nodes)
+        items: list[Item] = []
+        for call in calls:
+            if source := self._source(call[0]):
+                lines = {self._source(node) for node in call}
+                place = _place(source) if len(lines) == 1 else _file_name(source)
+                items.append(grouped(arrange(self.sheet, self._by_line(call)), caller(source), place))
+            else:
+                items += call
+        return items
+
+    def _by_line(self, nodes: Sequence[int]) -> list[Item]:
+        lines = self._regions(nodes, lambda source: source) if len(nodes) > MOST_BOXES else []
+        if len(lines) <= 1:
+            return list(nodes)
+        items: list[Item] = []
+        for line in lines:
+            source = self._source(line[0])
+            items += [grouped(arrange(self.sheet, line), _place(source), _place(source))] if source else line
+        return items
+
+    def _source(self, node: int) -> Source | None:
+        return self.sheet.steps[node].node.source
+
+    def _regions(self, nodes: Sequence[int], key: Callable[[Source], Hashable]) -> list[list[int]]:
+        """Connected nodes with one key, operands first. No path leaves a region and comes back to it."""
+        operands, users = self.sheet.operands, self.sheet.users
+        keys = {node: key(source) if (source := self._source(node)) else None for node in nodes}
+        if len(set(keys.values())) == 1:
+            return [list(nodes)]
+        level: dict[int, int] = {}
+        for node in nodes:
+            level[node] = max((level[o] + (keys[o] != keys[node]) for o in operands[node] if o in keys), default=0)
+        for node in reversed(nodes):  # What could run early waits for the rest of its region.
+            inside = [user for user in users[node] if user in keys]
+            if any(keys[user] == keys[node] for user in inside):
+                level[node] = min(level[user] - (keys[user] != keys[node]) for user in inside)
+        joined = (
+            (n, o) for n in nodes for o in operands[n] if o in keys and (keys[o], level[o]) == (keys[n], level[n])
+        )
+        return sorted(components(nodes, joined), key=lambda region: level[region[0]])
+
+
+@lru_cache(maxsize=4096)
+def _modules(scope: str) -> tuple[str, ...]:
+    return tuple(part for part in scope.split("/") if not _NOT_A_MODULE.match(part))[:_DEEPEST_SCOPE]
+
+
+def _file_name(source: Source) -> str:
+    return PureWindowsPath(source.file).name  # It takes both kinds of slash.
+
+
+def _place(source: Source) -> str:
+    return f"{_file_name(source)}:{source.line}"

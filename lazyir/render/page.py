@@ -1,0 +1,56 @@
+"""The one-file HTML report."""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+
+from lazyir.findings import SEVERITIES
+from lazyir.render.atlas import Atlas, Topic
+from lazyir.render.escape import printable
+from lazyir.render.grids import SYMBOLS, grid_of
+from lazyir.render.page_data import PageData
+from lazyir.render.picture import place_of
+from lazyir.render.text import counted, coverage_text, excerpt_text, subject_text
+
+_SCRIPTS = ("dom.js", "canvas.js", "inspector.js", "search.js", "report.js")
+
+
+def page(atlas: Atlas, opening: Topic, picture: str) -> str:
+    """`picture` is the static SVG, in base 64, for where scripts cannot run."""
+    report, data = atlas.report, PageData(atlas, opening)
+    names = list(dict.fromkeys(item.file for item in report.graphs or report.findings if item.file))
+    severities = [finding.severity for finding in report.findings]
+    return _template().render(
+        title=", ".join(names[:2]) + (", …" if names[2:] else "") or "report",
+        report=report,
+        diff=atlas.diff,
+        tallies={severity: severities.count(severity) for severity in SEVERITIES if severity in severities},
+        page=data,
+        data=data.json(),
+        picture=picture,
+        style=_asset("page.css"),
+        script="\n".join(map(_asset, _SCRIPTS)),
+    )
+
+
+@cache
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("assets").joinpath(name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    helpers = (counted, coverage_text, excerpt_text, grid_of, place_of, subject_text)
+    environment.globals.update({helper.__name__: helper for helper in helpers}, symbols=SYMBOLS)
+    return environment.from_string(_asset("page.html"))
