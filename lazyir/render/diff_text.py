@@ -54,7 +54,7 @@ def _comparison_lines(comparison: Comparison) -> Iterator[_Line]:
         counts = f"{len(diff.changed):,} changed, {len(diff.removed):,} removed, {len(diff.added):,} added"
         yield f"{counts}, {len(diff.pairs) - len(diff.changed):,} the same.", "bold"
     if cause:
-        yield f"cause: {cause.message}{f' ({cause.source})' if cause.source else ''}", "yellow"
+        yield f"as a recompile: {cause.message}{f' ({cause.source})' if cause.source else ''}", "yellow"
         if diff.same:
             yield from ((f"  ? {_spelt(diff.new.nodes[n])}: {remark}", "") for n, remark in cause.culprits)
         yield f"remedy: {cause.remedy}", ""
@@ -91,7 +91,8 @@ def _timeline_lines(history: History) -> Iterator[_Line]:
     stale = history.stale
     rows = [("graph", "status", "nodes", "run by", "")]
     for routine, group in groupby(executions, key=lambda e: e.status == "cached" and e.graph.position not in stale):
-        runs = [list(group)] if routine else [[execution] for execution in group]
+        stretch = list(group)
+        runs = [stretch] if routine else [[execution] for execution in stretch]
         rows += [_row(run, executions, stale) for run in runs]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     for row in rows:

@@ -25,6 +25,16 @@ def _surroundings(outline: Outline, number: int) -> Hashable:
     return outline.labels[number], *(outline.labels[operand] for operand in outline.operands[number])
 
 
+def _with_leaves(outline: Outline, number: int) -> Hashable:
+    """The node with its inputs and constants, whatever is computed for it."""
+    operands = outline.operands[number]
+    return outline.labels[number], *(0 if outline.kinds[operand] else outline.labels[operand] for operand in operands)
+
+
+def _label(outline: Outline, number: int) -> Hashable:
+    return outline.labels[number]
+
+
 class _Alignment:
     def __init__(self, old: Outline, new: Outline) -> None:
         self.old, self.new = old, new
@@ -39,7 +49,7 @@ class _Alignment:
             self._follow(zip(old.roots, new.roots, strict=False))
         self._follow(self._unique(lambda outline, number: outline.skeletons[number]))
         self._follow(self._unique(lambda outline, number: outline.trees[number]))
-        for key in (_surroundings, lambda outline, number: outline.kinds[number]):
+        for key in (_surroundings, _with_leaves, _label, lambda outline, number: outline.kinds[number]):
             self._follow(self._in_order(key, old.roots, new.roots))
         self._bridge()
         self._follow(self._unique(_surroundings))
@@ -141,7 +151,7 @@ class _Alignment:
             if self._free(x, y):
                 self._pair(x, y)
         leaves = ([number for number, kind in enumerate(side.kinds) if not kind] for side in (old, new))
-        for x, y in self._in_order(lambda outline, number: outline.labels[number], *leaves):
+        for x, y in self._in_order(_label, *leaves):
             self._pair(x, y)
         for x, y in zip(old.roots, new.roots, strict=False):
             if self._free(x, y) and not old.kinds[x] and not new.kinds[y]:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from lazyir.ir import Graph, Node, Source
+from lazyir.ir import Node, Source
 from lazyir.ops.program import Step
 from lazyir.ops.resolve import resolve
 from lazyir.verify.diff import Change, Diff
 from lazyir.verify.outline import CONSTANT_OPS, Outline
+from lazyir.verify.stacks import ends_a_step, user_line
 
 Kind = Literal["shape", "index", "scalar", "attribute", "branch", "growth", "results", "hidden-attribute", "buffers"]
 Culprits = tuple[tuple[int, str], ...]
@@ -23,22 +23,19 @@ _POSITIONED = (
 )
 """Ops whose settings are usually a position that the program computed in Python."""
 _TAKES_ALPHA = ("aten::add", "aten::sub", "aten::rsub")
-_LIBRARY = re.compile(r"(^|[/\\])((site|dist)-packages|torch|torch_xla|lib[/\\]python[\d.]+)[/\\]|^<frozen ")
-_SYNCS = ("sync", "mark_step")
 _MOST_CULPRITS = 6
 
 _REMEDIES: dict[Kind, str] = {
     "shape": "pad the data to one size, or to a few fixed sizes, and mask the padding; drop or pad a short last batch",
     "index": "keep the position in a tensor on the device, and use index_select, index_copy_ or a mask with it",
-    "scalar": "pass the value as a tensor made on the CPU: torch.tensor(value).to(device)",
+    "scalar": "pass the value as a tensor with one dimension, made on the CPU: torch.tensor([value]).to(device)",
     "attribute": "keep this setting the same in every step, or compute the op from tensors that hold it",
     "branch": "trace the same ops in every step: choose with torch.where instead of `if`, and fix loop counts",
     "growth": "end each iteration with torch_xla.sync() (xm.mark_step() in older releases), before reading any value",
     "results": "keep the same tensors alive at every sync: delete those that the next step does not need",
-    "hidden-attribute": "move a changing Python index or scalar into a tensor on the device. To see which value it is, "
-    "record again with XLA_SAVE_TENSORS_FMT=hlo, or run the program under `lazyir watch`",
-    "buffers": "pass a changing scalar as torch.tensor(value).to(device), which never shares a buffer, and update the "
-    "same tensors in place in every step",
+    "hidden-attribute": "keep the settings of these nodes the same in every step",
+    "buffers": "pass a changing scalar as torch.tensor([value]).to(device), which never shares a buffer, and update "
+    "the same tensors in place in every step",
 }
 
 
@@ -52,26 +49,14 @@ class Cause:
     """Indices into the new graph's nodes, the likeliest first, each with a remark."""
     source: Source | None
     """The user's line: that of a culprit, or else the one that ran the graph."""
-
-    @property
-    def remedy(self) -> str:
-        return _REMEDIES[self.kind]
+    remedy: str
 
 
-def user_frames(graph: Graph) -> list[Source]:
-    """The part of the stack that ran `graph` which is the user's own code, innermost first."""
-    return [frame for frame in graph.record.frames if not _LIBRARY.search(frame.file)] if graph.record else []
-
-
-def ends_a_step(graph: Graph) -> bool:
-    """Whether `graph` was run by a sync of all live tensors, rather than by reading a value."""
-    return graph.record is not None and any(frame.function in _SYNCS for frame in graph.record.frames[:1])
-
-
-def find_cause(diff: Diff, old: Outline, new: Outline, *, runs_again: bool) -> Cause:
-    """Explain `diff`. `runs_again` says whether a later step reuses the new graph."""
+def find_cause(diff: Diff, old: Outline, new: Outline, *, reused: bool) -> Cause:
+    """Explain `diff`. `reused` says whether either graph was run more than once."""
     kind, message, culprits = (
-        _growth(diff, old, new, runs_again)
+        _buffers(old, new)
+        or _growth(diff, old, new, reused)
         or _input_shape(diff, new)
         or _branch(diff, old, new)
         or _baked_in(diff, new)
@@ -79,18 +64,41 @@ def find_cause(diff: Diff, old: Outline, new: Outline, *, runs_again: bool) -> C
         or _unprinted(old, new)
     )
     culprits = culprits[:_MOST_CULPRITS]
-    return Cause(kind, message, culprits, user_line(new.graph, [new.nodes[number] for number, _ in culprits]))
+    nodes = [new.nodes[number] for number, _ in culprits]
+    likeliest = _usual_reason(nodes[0]) if kind == "hidden-attribute" and nodes else kind
+    return Cause(kind, message, culprits, user_line(new.graph, nodes), _REMEDIES[likeliest])
+
+
+def _usual_reason(node: Node) -> Kind:
+    return "index" if node.op in _POSITIONED else "scalar" if node.op in CONSTANT_OPS else "hidden-attribute"
 
 
 _Explanation = tuple[Kind, str, Culprits]
 
 
-def _growth(diff: Diff, old: Outline, new: Outline, runs_again: bool) -> _Explanation | None:
+def _root_hashes(outline: Outline) -> tuple[str, ...]:
+    return outline.graph.record.root_hashes if outline.graph.record else ()
+
+
+def _buffers(old: Outline, new: Outline) -> _Explanation | None:
+    """The root hashes cover the computation. The graph's hash adds how its inputs lie in memory."""
+    if not _root_hashes(old) or _root_hashes(old) != _root_hashes(new):
+        return None
+    message = (
+        "the computation is the same, but its buffers differ: two scalars or inputs are one in only one of the steps, "
+        "or other inputs are updated in place"
+    )
+    return "buffers", message, ()
+
+
+def _growth(diff: Diff, old: Outline, new: Outline, reused: bool) -> _Explanation | None:
     """A sync cuts every pending graph, so only a graph that is run by reading a value can carry over old work."""
     added = [number for number in diff.added if new.kinds[number]]
     removed = [number for number in diff.removed if old.kinds[number]]
     repeats = [number for number in added if new.labels[number] in old.census]
-    if runs_again or ends_a_step(new.graph) or not repeats or 4 * len(repeats) < len(added):
+    if reused or ends_a_step(new.graph) or not repeats:
+        return None
+    if 4 * len(repeats) < len(added) and 2 * len(repeats) < len(old.nodes) - old.kinds.count(0):
         return None
     if 10 * len(removed) > len(added) or any("shape" in c.aspects and new.is_input(c.new) for c in diff.changed):
         return None
@@ -150,7 +158,8 @@ def _baked_in(diff: Diff, new: Outline) -> _Explanation | None:
     """The first node that changed by itself, rather than because its operands did."""
     changes = [change for change in diff.changed if change.aspects & {"op", "shape", "attribute"}]
     resized = {change.new for change in changes if "shape" in change.aspects}
-    origins = [change for change in changes if resized.isdisjoint(new.operands[change.new])]
+    live = new.ancestors(new.roots)  # HLO keeps dead instructions.
+    origins = [change for change in changes if change.new in live and resized.isdisjoint(new.operands[change.new])]
     if not origins:
         return None
     first, culprits = origins[0], _remarks(origins)
@@ -181,25 +190,19 @@ def _results(diff: Diff) -> _Explanation | None:
 
 def _unprinted(old: Outline, new: Outline) -> _Explanation:
     """Equal texts. The hash of each result tells which part of the graph hides the change."""
-    before, after = (side.graph.record.root_hashes if side.graph.record else () for side in (old, new))
-    if before and before == after:
-        message = (
-            "the computation is the same, so its buffers differ: two scalars are equal in only one of the steps, other "
-            "inputs are updated in place, or the file holds runs with different settings"
-        )
-        return "buffers", message, ()
+    before, after = _root_hashes(old), _root_hashes(new)
     unchanged = {position for position, (was, now) in enumerate(zip(before, after, strict=False)) if was == now}
     cleared = new.ancestors([root for root in new.roots if new.nodes[root].root in unchanged])
     program = resolve(new.graph)
     alphas = {step.args[2].step for step in program.named(*_TAKES_ALPHA) if len(step.args) == 3}
     suspects = [step for step in program.steps if step.number not in cleared and _hides(step)]
     suspects.sort(key=lambda s: (s.number in alphas, s.node.op not in _POSITIONED, s.node.op not in CONSTANT_OPS))
-    message = "the text is the same but the hash is not, so something changed that the dump does not print"
+    message = "a hidden attribute changed: the text is the same, but not the hash"
     if suspects:
         count = "the only candidate is" if len(suspects) == 1 else f"the likeliest of {len(suspects):,} candidates is"
         message += f"; {count} {_hides(suspects[0])} of {suspects[0].node.op}"
     else:
-        message += ", such as a sharding or which output of a node is a result"
+        message += "; it may be a sharding, a large constant, or which output of a node is a result"
     return "hidden-attribute", message, tuple((step.number, f"does not show {_hides(step)}") for step in suspects)
 
 
@@ -221,18 +224,3 @@ def _ops(nodes: Sequence[Node]) -> str:
     names = list(dict.fromkeys(node.op for node in nodes))
     listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
     return listed if len(nodes) == len(names) <= 3 else f"{len(nodes):,} nodes ({listed})"
-
-
-def user_line(graph: Graph, culprits: Sequence[Node]) -> Source | None:
-    """A node's location has only a file's base name, often inside torch; the stack shows which are the user's."""
-    frames = user_frames(graph)
-    paths = {_base_name(frame.file): frame.file for frame in frames}
-    sources = [node.source for node in culprits if node.source]
-    for source in sources:
-        if path := paths.get(_base_name(source.file)):
-            return source._replace(file=path)
-    return next(iter([*sources, *frames]), None)
-
-
-def _base_name(path: str) -> str:
-    return re.split(r"[/\\]", path)[-1]

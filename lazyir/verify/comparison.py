@@ -56,7 +56,7 @@ def compare(old: Graph, new: Graph) -> Comparison:
     hashes = [(g.record.hash or g.record.root_hashes) if g.record else None for g in (old, new)]
     if all(hashes) and hashes[0] == hashes[1]:
         return Comparison(diff, None, "" if diff.same else "both have one hash, so one process compiles only the first")
-    cause = find_cause(diff, *outlines, runs_again=False) if all(hashes) or not diff.same else None
+    cause = find_cause(diff, *outlines, reused=False) if all(hashes) or not diff.same else None
     if cause and not all(hashes) and cause.kind not in _SELF_EVIDENT:
         cause = None
     return Comparison(diff, cause, _caveat(old, new))

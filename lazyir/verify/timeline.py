@@ -9,9 +9,10 @@ from typing import Literal
 
 from lazyir.ir import Graph, Source
 from lazyir.ops.program import INPUT_OPS
-from lazyir.verify.causes import Cause, ends_a_step, find_cause, user_frames
+from lazyir.verify.causes import Cause, find_cause
 from lazyir.verify.diff import Diff, diff_outlines
 from lazyir.verify.outline import Outline
+from lazyir.verify.stacks import ends_a_step, user_frames
 
 _RECENT = 8
 """How many of the graphs last compiled at a line are tried as the nearest."""
@@ -59,12 +60,12 @@ def timeline(graphs: Iterable[Graph]) -> tuple[Execution, ...]:
     """The executions that `graphs`, in order, stand for. Work is done only for those that were compiled."""
     executions = cache_hits(graphs)
     runs = Counter(execution.compiled_at for execution in executions)
-    history = _History()
+    history = _History(runs)
     by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
     for number, execution in enumerate(executions):
         by_site[_site(execution.graph)].append(number)
         if execution.compiled_at == number and len(runs) > 1 and not execution.graph.truncated:
-            executions[number] = replace(execution, recompile=history.add(execution, runs_again=runs[number] > 1))
+            executions[number] = replace(execution, recompile=history.add(execution))
     for numbers in by_site.values():
         for execution in _warm_up([executions[number] for number in numbers], runs):
             executions[execution.number] = execution
@@ -102,12 +103,13 @@ def _site(graph: Graph) -> Hashable:
 class _History:
     """The graphs compiled so far, by the stack that ran them and by the ops that they apply."""
 
-    def __init__(self) -> None:
+    def __init__(self, runs: Counter[int]) -> None:
+        self._runs = runs
         self._outlines: dict[int, Outline] = {}
         self._by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
         self._by_skeleton: dict[Hashable, int] = {}
 
-    def add(self, execution: Execution, *, runs_again: bool) -> Recompile | None:
+    def add(self, execution: Execution) -> Recompile | None:
         new, site = Outline(execution.graph), _site(execution.graph)
         here = self._by_site[site][-_RECENT:]
         if (site, new.skeleton) in self._by_skeleton:
@@ -118,19 +120,20 @@ class _History:
         self._by_skeleton[site, new.skeleton] = self._by_skeleton[new.skeleton] = execution.number
         if here:
             nearest = min(here, key=lambda number: (_distance(self._outlines[number], new), -number))
-            recompile = self._compare(nearest, new, runs_again)
+            recompile = self._compare(nearest, execution.number)
             if recompile.diff.similarity >= _LEAST_SIMILARITY or recompile.cause.kind == "growth":
                 return recompile
         if elsewhere is not None and _same_code(self._outlines[elsewhere], new):
-            recompile = self._compare(elsewhere, new, runs_again)
+            recompile = self._compare(elsewhere, execution.number)
             if recompile.cause.kind not in ("buffers", "results", "branch"):
                 return recompile
         return None
 
-    def _compare(self, nearest: int, new: Outline, runs_again: bool) -> Recompile:
-        old = self._outlines[nearest]
+    def _compare(self, nearest: int, number: int) -> Recompile:
+        old, new = self._outlines[nearest], self._outlines[number]
+        reused = max(self._runs[nearest], self._runs[number]) > 1
         diff = diff_outlines(old, new)
-        return Recompile(nearest, diff, find_cause(diff, old, new, runs_again=runs_again))
+        return Recompile(nearest, diff, find_cause(diff, old, new, reused=reused))
 
 
 def _distance(old: Outline, new: Outline) -> int:

@@ -26,7 +26,7 @@ def _by_cause(executions: Sequence[Execution]) -> Iterator[Finding]:
     groups: dict[Hashable, list[tuple[Execution, Recompile]]] = {}
     for execution in executions:
         if recompile := execution.recompile:
-            key = (recompile.warm_up, recompile.cause.kind, recompile.cause.source)
+            key = (recompile.warm_up, recompile.cause.remedy, recompile.cause.source)
             groups.setdefault(key, []).append((execution, recompile))
     for (first, recompile), *rest in groups.values():
         graph, cause = first.graph, recompile.cause
@@ -38,6 +38,8 @@ def _by_cause(executions: Sequence[Execution]) -> Iterator[Finding]:
             evidence[0] += f", and was run by {first.trigger}"
         if rest:
             evidence.append(f"likewise for graph{'s' * (len(rest) > 1)} {listed(map(str, steps[1:]))}")
+        if cause.kind == "hidden-attribute" and graph.dialect == "lazy":
+            evidence.append("to see the attribute, record again with XLA_SAVE_TENSORS_FMT=hlo")
         nodes = [(graph.nodes[number], remark) for number, remark in cause.culprits]
         yield Finding(
             RULE.name,

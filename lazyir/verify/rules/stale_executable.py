@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from lazyir.findings import Finding, Unchecked
 from lazyir.ops.program import Program, Ref, Step
-from lazyir.verify.causes import user_line
 from lazyir.verify.examples import saved
 from lazyir.verify.grouping import listed
 from lazyir.verify.outline import Outline
 from lazyir.verify.rule import rule
+from lazyir.verify.stacks import user_line
 from lazyir.verify.timeline import cache_hits
 
 _UNHASHED = {
