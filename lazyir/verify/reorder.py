@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lazyir.ir import Attrs, Graph, Node, Shape
-from lazyir.ops.program import INPUT_OPS, Program, Step
+from lazyir.ops.program import INPUT_OPS, Program
 from lazyir.ops.strides import Strided
 from lazyir.verify.provenance.blocks import run
 from lazyir.verify.provenance.forward import Tracer
 from lazyir.verify.provenance.resizes import Loss, Narrowed, losses, write_back
-from lazyir.verify.provenance.wiring import wiring
+from lazyir.verify.provenance.wiring import is_fill, wiring
 
 
 def reordered(program: Program) -> Graph | None:
@@ -89,7 +89,7 @@ class _Widening:
                 operands.append(wide.name)
             elif not self._program.shape_of(ref).rank:
                 operands.append(name)
-            elif _is_fill(source):
+            elif is_fill(source.reading):
                 operands.append(source.node.operands[0])
             else:
                 return []
@@ -106,12 +106,6 @@ class _Widening:
         node = Node(f"{grow.name}_{len(self._nodes)}", op, shape, tuple(operands), Attrs(attrs), source=grow.source)
         self._nodes.append(node)
         return node
-
-
-def _is_fill(step: Step) -> bool:
-    return (
-        step.reading.name == "aten::expand" and wiring(step.reading).kind == "move" and not step.reading.inputs[0].rank
-    )
 
 
 def _listed(numbers: Sequence[int]) -> str:

@@ -9,6 +9,7 @@ from lazyir.ops.program import Program, Step
 from lazyir.verify.provenance.blocks import Blocks, contains
 from lazyir.verify.provenance.forward import Visit
 from lazyir.verify.provenance.origins import subscript
+from lazyir.verify.provenance.wiring import wiring
 from lazyir.verify.rule import Rule
 
 MOST_FINDINGS = 20
@@ -35,7 +36,7 @@ def arrival_remark(program: Program, visit: Visit, what: str) -> str:
     """What a result holds of the followed elements, which are `what`."""
     if visit.spread.blocks is None:
         return f"this result depends on {what}"
-    computed = any(not _moves(program.steps[v.ref.step]) for v in visit.trail()[1:])
+    computed = any(wiring(step.reading).kind == "elementwise" for step in steps_of(program, visit)[1:])
     subject = described(program.shape_of(visit.ref), visit.spread.blocks, "the result")
     return f"{subject} {'computed from ' if computed else ''}{what}"
 
@@ -65,7 +66,3 @@ def undecided(rule: Rule, program: Program, doubts: Sequence[tuple[Step, str]]) 
     """One entry for all `doubts`, with the reason of the first."""
     if doubts:
         yield rule.unchecked(program, [step for step, _ in doubts], doubts[0][1])
-
-
-def _moves(step: Step) -> bool:
-    return step.reading.op is not None and step.reading.op.moves

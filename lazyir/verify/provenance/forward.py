@@ -44,6 +44,10 @@ class Visit:
             visits.append(visits[-1].previous)
         return visits[::-1]
 
+    def last_placed(self) -> tuple[Visit, Blocks]:
+        """The latest value on the way here in which the places are known, and those places."""
+        return next((visit, visit.spread.blocks) for visit in reversed(self.trail()) if visit.spread.blocks)
+
 
 class Fate(NamedTuple):
     """With neither field set, it is proved that none of the elements reaches a result."""
@@ -61,10 +65,10 @@ class Tracer:
         self._program = program
         self._effort = _LEAST_EFFORT + 2 * len(program.steps)
 
-    def follow(self, step: Step, blocks: Blocks, wanted: int = 1) -> Fate:
-        """The fate of the elements `blocks` of the value of `step`. The search stops at `wanted` arrivals."""
+    def follow(self, step: Step, blocks: Blocks, wanted: int = 1, output: int = 0) -> Fate:
+        """The fate of the elements `blocks` of an output of `step`. The search stops at `wanted` arrivals."""
         program = self._program
-        pending = [Visit(Ref(step.number), Spread.exactly(blocks))] if blocks else []
+        pending = [Visit(Ref(step.number, output), Spread.exactly(blocks))] if blocks else []
         seen: set[tuple[Ref, Spread]] = set()
         arrivals: list[Visit] = []
         doubt = ""
@@ -79,8 +83,8 @@ class Tracer:
             elif not users and program.graph.truncated:
                 doubt = f"the excerpt ends at {here.node.name}; check the whole graph"
             for user in (program.steps[number] for number in dict.fromkeys(reversed(users))):
-                for output, spread in advance(user, visit.ref, visit.spread):
-                    state = (Ref(user.number, output), spread)
+                for reached, spread in advance(user, visit.ref, visit.spread):
+                    state = (Ref(user.number, reached), spread)
                     if not spread.least:
                         doubt = doubt or _doubt(program, Visit(*state, visit))
                     elif state not in seen:

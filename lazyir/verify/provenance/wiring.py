@@ -93,6 +93,8 @@ def intended(reading: Reading) -> Wiring:
     lowered, window = wiring(reading), strided_window(reading)
     if window is None or lowered.links is None:
         return lowered
+    if window.end > reading.inputs[0].size:
+        return Wiring(lowered.kind)
     dense = Strided.dense(window.sizes)
     link = Link(1, dense, window) if lowered.kind == "update" else Link(0, window, dense)
     return Wiring(lowered.kind, _filled([link]))
@@ -109,6 +111,11 @@ def strided_window(reading: Reading) -> Strided | None:
 def view_of(reading: Reading) -> Shape:
     """The shape of the window that a read takes or an update writes."""
     return reading.inputs[1] if reading.name in UPDATES else reading.outputs[0]
+
+
+def is_fill(reading: Reading) -> bool:
+    """Whether the node repeats one scalar."""
+    return reading.name == "aten::expand" and wiring(reading).kind == "move" and not reading.inputs[0].rank
 
 
 def _filled(links: Iterable[Link]) -> tuple[Link, ...]:

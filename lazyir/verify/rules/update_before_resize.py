@@ -57,7 +57,7 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
         labels.append((grow, f"{evidence.described(grow.node.shape, run(loss.start, loss.stop), 'it')} padding"))
     labels.append((program.steps[arrival.ref.step], evidence.arrival_remark(program, arrival, "padding")))
     source = program.steps[chain[0].step.args[0].step]
-    placed = [visit for visit in arrival.trail() if visit.spread.blocks][-1]
+    placed, _ = arrival.last_placed()
     return RULE.finding(
         program,
         message,

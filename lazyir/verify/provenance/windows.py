@@ -1,0 +1,144 @@
+"""Hold what the device does for an `as_strided` window against what its strides mean."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Literal, NamedTuple
+from weakref import WeakKeyDictionary
+
+from lazyir.findings import Finding
+from lazyir.ops.program import Program, Step
+from lazyir.ops.strides import Strided
+from lazyir.verify.grouping import likewise
+from lazyir.verify.provenance import evidence
+from lazyir.verify.provenance.blocks import Blocks, covered_by, run, united
+from lazyir.verify.provenance.forward import Tracer, Visit
+from lazyir.verify.provenance.origins import origin, subscript
+from lazyir.verify.provenance.wiring import READS, RESHAPES, intended, strided_window, view_of
+from lazyir.verify.rule import Rule
+
+READ, WRITE = "aten::as_strided", "xla::as_strided_view_update"
+
+_MOST_TRIED = 4
+_MOST_RESULTS = 8
+_MOST_SAMPLES = 64
+_LISTED = 8
+
+
+class Witness(NamedTuple):
+    """One element that is wrong and reaches a result."""
+
+    way: Visit
+    arrival: Visit
+    text: str
+
+
+class Mismatch(NamedTuple):
+    """The reads and writes through one window that is no solid run."""
+
+    steps: Sequence[Step]
+    """The guilty one first."""
+    window: Strided
+    witness: Witness | None
+
+    @property
+    def kind(self) -> Literal["read", "write", "overlapping write"]:
+        if self.steps[0].reading.name == READ:
+            return "read"
+        return "overlapping write" if self.window.overlaps else "write"
+
+    def finding(self, rule: Rule, program: Program, message: str, remark: str, remedy: str) -> Finding:
+        """An error if there is a wrong element to show, or else a warning."""
+        step, window, witness = self.steps[0], self.window, self.witness
+        labels, path = [(step, remark)], [step]
+        solid = covered_by(Strided.dense((window.numel,), offset=window.offset))
+        notes = [f"the strides mean the positions {_listed(covered_by(window))}; the device uses {_listed(solid)}"]
+        if witness:
+            path = [*evidence.steps_of(program, witness.way), *evidence.steps_of(program, witness.arrival)[1:]]
+            labels += [(path[-1], "this result is wrong")] if path[-1] is not step else []
+        notes.append(witness.text if witness else "no element of a result could be proved wrong")
+        return rule.finding(
+            program,
+            message,
+            *labels,
+            severity="error" if witness else "warning",
+            evidence=[*notes, *likewise(self.steps)],
+            remedy=remedy,
+            path=path,
+        )
+
+
+_MISMATCHES: WeakKeyDictionary[Program, list[Mismatch]] = WeakKeyDictionary()
+
+
+def mismatches(program: Program) -> list[Mismatch]:
+    """One for each distinct window that fits its storage and may affect a result."""
+    if program not in _MISMATCHES:
+        groups: dict[tuple[Strided, int], list[Step]] = {}
+        for reading, steps in program.by_reading.items():
+            window = strided_window(reading)
+            if window and not window.is_dense and window.end <= reading.inputs[0].size:
+                groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
+        tracer, found = Tracer(program), []
+        for (window, _), steps in groups.items():
+            found += _examine(program, tracer, window, steps, len(found) < evidence.MOST_FINDINGS)
+        _MISMATCHES[program] = found
+    return _MISMATCHES[program]
+
+
+def without_strides(program: Program, name: str) -> list[Step]:
+    """The nodes `name` whose strides the dump does not give, and which could leave gaps.
+
+    torch-xla makes these nodes only if the smallest stride is 1, so a view of rank 1 is always solid.
+    """
+    readings = [r for r in program.by_reading if r.name == name and r.op and not r.problem and r.missing]
+    doubtful = [r for r in readings if view_of(r).rank > 1 and view_of(r).size > 1]
+    return sorted((step for r in doubtful for step in program.by_reading[r]), key=lambda step: step.number)
+
+
+def viewed_part(program: Program, step: Step) -> Step | None:
+    """The node by which the first operand of `step` is only a part of some larger tensor."""
+    for _ in range(_MOST_SAMPLES):
+        step = program.steps[step.args[0].step]
+        reading = step.reading
+        if reading.problem or reading.name not in (*READS, *RESHAPES, "aten::permute", "aten::resize"):
+            break
+        if reading.outputs[0].size < reading.inputs[0].size:
+            return step
+    return None
+
+
+def _examine(program: Program, tracer: Tracer, window: Strided, steps: list[Step], prove: bool) -> list[Mismatch]:
+    steps = sorted(steps, key=lambda step: (step.reading.name == READ, step.number))
+    written = united([*run(window.offset, window.offset + window.numel), *covered_by(window)])
+    live: list[Step] = []
+    for step in steps:
+        fate = tracer.follow(step, written if step.reading.name == WRITE else run(0, window.numel), _MOST_RESULTS)
+        if prove and (witness := next(_witnesses(program, tracer, fate.arrivals), None)):
+            return [Mismatch([step, *(other for other in steps if other is not step)], window, witness)]
+        live += [step] if fate.arrivals or fate.doubt else []
+        if len(live) == _MOST_TRIED:
+            break
+    return [Mismatch([live[0], *(s for s in steps if s is not live[0])], window, None)] if live else []
+
+
+def _witnesses(program: Program, tracer: Tracer, arrivals: Iterable[Visit]) -> Iterator[Witness]:
+    for way, blocks in (arrival.last_placed() for arrival in arrivals):
+        for position in _samples(blocks):
+            actual, meant = origin(program, way.ref, position), origin(program, way.ref, position, intended)
+            if actual != meant:
+                fate = tracer.follow(program.steps[way.ref.step], run(position, position + 1), output=way.ref.output)
+                element = program.name_of(way.ref) + subscript(program.shape_of(way.ref), position)
+                for arrival in fate.arrivals:
+                    yield Witness(way, arrival, f"{element} is {actual}, where PyTorch gives {meant}")
+
+
+def _samples(blocks: Blocks) -> list[int]:
+    """All positions of a small set. Of a large one, the first few of each axis, and the last."""
+    per_axis = _MOST_SAMPLES if sum(block.least for block in blocks) <= _MOST_SAMPLES else 3
+    early = islice((position for block in blocks for position in block.positions(per_axis)), _MOST_SAMPLES)
+    return sorted({*early, *(block.last for block in blocks[-_LISTED:])})
+
+
+def _listed(blocks: Blocks) -> str:
+    first = sorted(set(islice(blocks[0].positions(_LISTED), _LISTED**2)))[:_LISTED]
+    return ", ".join(map(str, first)) + ("" if first[-1] == blocks[0].last else f", ..., {blocks[0].last}")

@@ -1,0 +1,107 @@
+"""A write through a view that lands on other elements than the view's."""
+
+import math
+
+from lazyir.ops.program import Program, Step
+from lazyir.verify.grouping import by_line, likewise
+from lazyir.verify.provenance.forward import unknown
+from lazyir.verify.provenance.windows import WRITE, mismatches, without_strides
+from lazyir.verify.provenance.wiring import INDEXED_UPDATES, RESHAPES, UPDATES, strided_window, wiring
+from lazyir.verify.rule import Results, rule
+
+_REMEDY = "write through slices, as in `x[a:b, c:d] = v`, or by index with `x.view(-1)[indices] = v`"
+_LONGEST_EDIT = 16
+
+
+def _check(program: Program) -> Results:
+    for mismatch in mismatches(program):
+        if mismatch.kind == "write":
+            message = f"the strides {mismatch.window.strides} leave gaps, but torch-xla writes one solid run"
+            yield mismatch.finding(RULE, program, message, "this lands on the wrong elements", _REMEDY)
+    writes = [step for step in program.named(WRITE) if _may_be_solid_part(step)]
+    reads = {write.number: read for write in writes if (read := _gapped_read(program, write))}
+    for group in by_line(program.steps[number] for number in reads):
+        yield RULE.finding(
+            program,
+            "a view is read from scattered elements, but written back as one solid run",
+            (group[0], "this writes one solid run"),
+            (reads[group[0].number], "this reads a view of the same shape from elsewhere"),
+            severity="warning",
+            evidence=likewise(group),
+            remedy=_REMEDY,
+        )
+    if steps := [step for step in without_strides(program, WRITE) if step.number not in reads]:
+        yield RULE.unchecked(program, steps, unknown(steps[0]))
+
+
+def _may_be_solid_part(write: Step) -> bool:
+    """Whether it writes a part of its target, and printed strides do not already show gaps."""
+    reading, window = write.reading, strided_window(write.reading)
+    partial = not reading.problem and 1 < reading.inputs[1].size < reading.inputs[0].size
+    return partial and (window is None or window.is_dense)
+
+
+def _gapped_read(program: Program, write: Step) -> Step | None:
+    """How the written view is read, if that is by one of the two routes that torch-xla takes for strides with gaps."""
+    dims = write.reading.inputs[1].dims
+    step = program.steps[write.args[1].step]
+    for _ in range(_LONGEST_EDIT):
+        name = step.reading.name
+        if step.reading.problem or not step.args:
+            break
+        if step.args[0] == write.args[0] and (_is_column(step, dims) or _is_take(step, dims)):
+            return step
+        if name not in (*RESHAPES, *UPDATES, *INDEXED_UPDATES) and wiring(step.reading).kind != "elementwise":
+            break
+        step = program.steps[step.args[0].step]
+    if write.reading.certain:
+        return None
+    later = (program.steps[number] for number in program.users[write.number])
+    return next((step for step in later if _is_take(step, dims) and step.args[0].step == write.number), None)
+
+
+def _is_take(step: Step, dims: tuple[int, ...]) -> bool:
+    return step.reading.name == "aten::take" and not step.reading.problem and step.reading.outputs[0].dims == dims
+
+
+def _is_column(step: Step, dims: tuple[int, ...]) -> bool:
+    """Whether `step` takes one index of an inner dimension, which leaves the sizes `dims`."""
+    if step.reading.name != "xla::select":
+        return False
+    whole, part = step.reading.inputs[0].dims, step.reading.outputs[0].dims
+    inner = [dim for dim, size in enumerate(part) if size == 1 < whole[dim] and math.prod(part[:dim]) > 1]
+    return any(part[:dim] + part[dim + 1 :] == dims for dim in inner)
+
+
+RULE = rule(
+    "misplaced-write",
+    "error",
+    """
+    A write through an `as_strided` view lands on the wrong elements of its base.
+
+    `xla::as_strided_view_update` writes one solid run, and its strides only order the dimensions. If they leave gaps,
+    elements outside the view are overwritten and some inside it are not. This was seen on torch-xla 2.1 and 2.9, with
+    and without functionalization.
+
+    It is an error if an element of a result is shown to be wrong, and otherwise a warning. A stock dump of 2.2 or later
+    prints no strides. There it is a warning if the same view is read by `aten::take` or from an inner dimension, as
+    torch-xla does when there are gaps.
+
+    Write through slices or by index instead.
+    """,
+    bad="""
+    IR {
+      %0 = f32[3,4]{1,0} xla::device_data()
+      %1 = f32[2,2]{1,0} xla::device_data()
+      %2 = f32[3,4]{1,0} xla::as_strided_view_update(%0, %1), size=(3, 4), stride=(4, 1), storage_offset=2, ROOT=0
+    }
+    """,
+    good="""
+    IR {
+      %0 = f32[3,4]{1,0} xla::device_data()
+      %1 = f32[2,2]{1,0} xla::device_data()
+      %2 = f32[3,4]{1,0} xla::update_slice(%0, %1), base_indices=(0, 2), ROOT=0
+    }
+    """,
+    each_graph=_check,
+)
