@@ -15,12 +15,13 @@ Lifted: TypeAlias = Callable[..., Sequence[Array]]
 _UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
     "multiply": np.multiply,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
+    "maximum": np.fmax,  # The CPU drops a NaN in the second operand, so a fold never takes one up.
+    "minimum": np.fmin,
     "and": np.bitwise_and,
     "or": np.bitwise_or,
     "xor": np.bitwise_xor,
 }
+_BY_TRUTH_TABLE: dict[tuple[int, ...], np.ufunc] = {(0, 0, 0, 1): np.logical_and, (0, 1, 1, 1): np.logical_or}
 _LIFTABLE = ELEMENTWISE | {"parameter", "constant", "tuple", "get-tuple-element", "copy", "broadcast", "reshape"}
 
 
@@ -42,6 +43,9 @@ def as_ufunc(ctx: Context, name: str) -> np.ufunc | None:
     root = _root(program)
     if root and root.reading.name in _UFUNCS and _operand_numbers(program, root) in ([0, 1], [1, 0]):
         return _UFUNCS[root.reading.name]
+    if root and len(program.inputs) == 2 and all(s.node.shape.dtype == "pred" for s in (root, *program.inputs.values())):
+        (truth,) = lift(ctx, name)(np.array([False, False, True, True]), np.array([False, True, False, True]))
+        return _BY_TRUTH_TABLE.get(tuple(truth.tolist()))
     return None
 
 

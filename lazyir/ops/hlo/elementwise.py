@@ -10,6 +10,7 @@ from lazyir.ops.declare import Invalid, op, require
 from lazyir.ops.dtypes import Array, compact, is_complex, is_integer
 from lazyir.ops.hlo.rules import common_dims, common_type, trimmed
 from lazyir.ops.kernels import elementwise as kernels
+from lazyir.ops.kernels.extremes import maximum, minimum
 from lazyir.ops.shape_rules import like_first
 
 _PART_TYPES = {"c64": "f32", "c128": "f64"}
@@ -117,8 +118,8 @@ _BINARY: dict[Callable[..., Shape], dict[str, Callable[[Array, Array], Any]]] = 
         "add": np.add,
         "atan2": kernels.atan2,
         "divide": kernels.divide,
-        "maximum": np.maximum,
-        "minimum": np.minimum,
+        "maximum": maximum,
+        "minimum": minimum,
         "multiply": np.multiply,
         "power": kernels.power,
         "remainder": kernels.remainder,
@@ -196,7 +197,7 @@ def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
 
 @op("clamp", shape=_clamp_shape)
 def clamp(low: Array, x: Array, high: Array) -> Any:
-    return _apply(lambda x, low, high: np.minimum(np.maximum(x, low), high), x, low, high)
+    return _apply(lambda x, low, high: minimum(maximum(x, low), high), x, low, high)
 
 
 @op("convert", shape=lambda x, *, out: x.typed(out.dtype), widens=False)

@@ -215,6 +215,8 @@ def scatter(
         results[0][offsets] = values[0]
     elif count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         ufunc.at(results[0], offsets, values[0])
+        if ufunc in (np.fmax, np.fmin) and results[0].dtype.kind == "f":
+            results[0][np.isnan(operands[0]).ravel()] = np.nan  # A NaN in the operand stays.
     else:
         combine_in_turn(results, offsets, values, lift(ctx, to_apply))
     return bundle([result.reshape(shape) for result in results])

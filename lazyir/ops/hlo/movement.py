@@ -27,11 +27,13 @@ def _broadcast_shape(x: Shape, *, dimensions: Ints, out: Shape) -> Shape:
 def broadcast(x: Array, *, dimensions: Ints = (), out: Shape) -> Array:
     if not out.dims:
         return x
+    if not dimensions:
+        return np.broadcast_to(x, out.dims)
     sizes, aligned = list(out.dims), [1] * out.rank
     for dim, size in zip(dimensions, x.shape, strict=True):
         sizes[dim] = aligned[dim] = size
     ordered = x.transpose(sorted(range(x.ndim), key=dimensions.__getitem__))
-    return np.broadcast_to(ordered.reshape(aligned), sizes)
+    return ordered.reshape(sizes) if aligned == sizes else np.broadcast_to(ordered.reshape(aligned), sizes)
 
 
 def _reshape_shape(x: Shape, *_: Shape, out: Shape) -> Shape:

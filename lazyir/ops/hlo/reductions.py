@@ -18,8 +18,8 @@ from lazyir.ops.program import Context, Value
 
 _IN_ORDER = 32
 """So many values are folded from left to right, as the CPU does. More are first halved, as XLA allows."""
-_SKIPPING_NAN = {np.maximum: np.fmax, np.minimum: np.fmin}
-"""In a reduction the CPU's maximum and minimum skip NaN."""
+_IN_ORDER_WITH_NAN = 4096
+"""A reducer that compares, as that of argmax does, is not associative once it meets a NaN."""
 
 
 def _operand_sizes(operands: Sequence[Shape]) -> Ints:
@@ -30,14 +30,14 @@ def _operand_sizes(operands: Sequence[Shape]) -> Ints:
     return common_dims(operands[:count])
 
 
-def _reducer(ctx: Context, name: str) -> np.ufunc | None:
-    ufunc = as_ufunc(ctx, name)
-    return _SKIPPING_NAN.get(ufunc, ufunc)  # type: ignore[arg-type]
+def _longest_in_order(x: Array) -> int:
+    return _IN_ORDER_WITH_NAN if x.dtype.kind == "f" and np.isnan(x).any() else _IN_ORDER
 
 
 def _fold(combine: Lifted, arrays: Sequence[Array], inits: Sequence[Array]) -> Sequence[Array]:
     """Fold the first dimension of `arrays` into `inits`."""
-    while (length := len(arrays[0])) > _IN_ORDER:
+    longest = _longest_in_order(arrays[0])
+    while (length := len(arrays[0])) > longest:
         halved = combine(*[x[: length - 1 : 2] for x in arrays], *[x[1::2] for x in arrays])
         if length % 2:
             halved = [np.concatenate([half, x[-1:].astype(half.dtype)]) for half, x in zip(halved, arrays, strict=True)]
@@ -57,7 +57,7 @@ def _reduce_shape(*operands: Shape, dimensions: Ints, out: Shape) -> Shape:
 @op("reduce", shape=_reduce_shape)
 def reduce(*operands: Array, dimensions: Ints, to_apply: str, ctx: Context) -> Value:
     count = len(operands) // 2
-    if count == 1 and (ufunc := _reducer(ctx, to_apply)):
+    if count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         x, init = operands
         return np.asarray(ufunc.reduce(x, dimensions, x.dtype, initial=init))
     arrays = trimmed(*operands[:count])
@@ -80,12 +80,13 @@ def _reduce_window_shape(*operands: Shape, window: Spans, out: Shape) -> Shape:
 def reduce_window(*operands: Array, window: Spans = (), to_apply: str, ctx: Context) -> Value:
     count = len(operands) // 2
     arrays, inits = operands[:count], operands[count:]
-    if count == 1 and (ufunc := _reducer(ctx, to_apply)):
+    if count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         return windows.reduce_window(arrays[0], ufunc, inits[0], window)
     combine, counts = lift(ctx, to_apply), window_counts(arrays[0].shape, window)
     moving = [dim for dim, span in enumerate(window) if span != Span()]
-    if len(moving) == 1 and (length := arrays[0].shape[dim := moving[0]]) > _IN_ORDER:
-        if window[dim] == Span(length, low=length - 1):
+    if len(moving) == 1:
+        dim, length = moving[0], arrays[0].shape[moving[0]]
+        if length > _IN_ORDER and window[dim] == Span(length, low=length - 1):
             scanned = _scan(combine, [np.moveaxis(x, dim, 0) for x in arrays], inits)
             return bundle([np.moveaxis(x, 0, dim) for x in scanned])
     results: Sequence[Array] = [np.broadcast_to(init, counts) for init in inits]

@@ -1,5 +1,7 @@
 """Where values enter a module: parameters, constants, counters and random numbers."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from lazyir.errors import InputError, Undetermined
@@ -46,7 +48,11 @@ def _constant_shape(*, value: str, out: Shape) -> Shape:
 def _literal(text: str, shape: Shape) -> Value:
     if shape.is_tuple:
         return tuple(map(_literal, _split_literal(text, shape), shape.elements))
-    return literal(text, shape)
+    return literal(text, shape) if shape.dims else _scalar(text, shape)
+
+
+_scalar = lru_cache(maxsize=1 << 10)(literal)
+"""A module repeats a few scalars hundreds of times. They are read-only, so runs can share them."""
 
 
 @op("constant", shape=_constant_shape)
