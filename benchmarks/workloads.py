@@ -1,5 +1,7 @@
 """Training steps as plain functions of tensors, so that eager PyTorch, XLA and lazyir all get the same work."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 
@@ -49,7 +51,7 @@ def resnet(width, batch, side):
     channels = [3, width // 8, width // 4, width // 2, width]
     shapes = [
         shape
-        for narrow, wide in zip(channels, channels[1:], strict=False)
+        for narrow, wide in pairwise(channels)
         for shape in ((wide, narrow, 3, 3), (wide,), (wide,), (wide, wide, 3, 3), (wide,), (wide,))
     ]
 

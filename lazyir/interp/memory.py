@@ -1,5 +1,6 @@
 """Refuse a run that cannot fit in memory, before it allocates."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 import psutil
@@ -21,24 +22,32 @@ def size_in_bytes(shape: Shape) -> int:
 
 
 def live_set(plan: Sequence[Instruction], wanted: Collection[Ref], precision: Precision = "device") -> int:
-    """The most bytes that the computed values occupy at once. Views are free, unless they are results."""
+    """The most bytes that the computed values occupy at once. A view is free, but keeps what it views alive."""
+    wanted = set(wanted)
     sizes: dict[Reading, tuple[bool, list[int]]] = {}
-    results = set(wanted)
-    held: dict[Ref, int] = {}
+    storages: dict[Ref, Collection[Ref]] = {}
+    bytes_of: dict[Ref, int] = {}
+    holders: Counter[Ref] = Counter()
     live = peak = 0
     for step, kernel, refs, expired in plan:
         reading = step.reading
         if reading not in sizes:
             sizes[reading] = _is_view(reading), [size_in_bytes(at_precision(s, precision)) for s in reading.outputs]
         view, output_sizes = sizes[reading]
-        for ref, size in zip(refs, output_sizes, strict=True):
-            if kernel and (not view or ref in results):
-                held[ref] = size
+        for ref, size in zip(refs, output_sizes, strict=True) if kernel else ():
+            if view:
+                storages[ref] = {storage for arg in step.args for storage in storages.get(arg, ())}
+            else:
+                storages[ref], bytes_of[ref] = (ref,), size
                 live += size
+            for storage in storages[ref]:
+                holders[storage] += 1
         peak = max(peak, live)
-        for ref in expired:
-            live -= held.pop(ref, 0)
-    return peak
+        for storage in [storage for ref in expired for storage in storages.pop(ref, ())]:
+            holders[storage] -= 1
+            live -= 0 if holders[storage] else bytes_of[storage]
+    results = (sizes[step.reading][1][ref.output] for step, _, refs, _ in plan for ref in refs if ref in wanted)
+    return max(peak, sum(results))  # The caller gets results whole, even those that are broadcasts.
 
 
 def _is_view(reading: Reading) -> bool:
