@@ -70,7 +70,7 @@ def record(function, *arguments, unprinted=None, tolerance=None):
     texts["bare" if texts else "lazy"] = _XLAC._get_xla_tensors_text(roots)
     texts["hlo"] = _XLAC._get_xla_tensors_hlo(roots)
     inputs, names = _inputs(roots, texts["lazy"]), _names(roots)
-    results = [_array(x) for x in _XLAC._xla_get_cpu_tensors(roots)]
+    results = _fetch(roots)
     tolerance = default_tolerance(texts["lazy"]) if tolerance is None else tolerance
     eager_agrees = _eager_gives(results, function, arguments, tolerance)
     return Recording(texts, inputs, names, results, eager_agrees, unprinted or {}, tolerance)
@@ -86,6 +86,14 @@ def _array(tensor):
     tensor = tensor.detach().resolve_conj().resolve_neg()
     name = str(tensor.dtype).removeprefix("torch.")
     return tensor.float().numpy().astype(getattr(ml_dtypes, name)) if hasattr(ml_dtypes, name) else tensor.numpy()
+
+
+def _fetch(tensors):
+    """Run `tensors` as one graph. Recent releases lose the imaginary part of a complex128 on its way to the host."""
+    paired = [x.dtype == torch.complex128 and VERSION >= (2, 2) for x in tensors]
+    sent = [torch.view_as_real(x.resolve_conj()) if pairs else x for x, pairs in zip(tensors, paired, strict=True)]
+    received = _XLAC._xla_get_cpu_tensors(sent)
+    return [_array(torch.view_as_complex(x) if pairs else x) for x, pairs in zip(received, paired, strict=True)]
 
 
 def _trace(function, arguments):
@@ -127,13 +135,16 @@ def _attributes_printed():
 def _inputs(roots, text):
     buffers = _XLAC._get_tensors_xla_device_data_node(roots)[1]
     assert len(buffers) == text.count("xla::device_data("), f"two lines share a buffer:\n{text}"
-    return [_array(x.cpu()) for x in buffers]
+    return [_fetch([x])[0] for x in buffers]
 
 
 def _names(roots):
     """`ROOT=` names no output of a node that has several, but the operand of a further node does."""
-    graph = lazyir.parse(_XLAC._get_xla_tensors_text([*roots, *[torch.stack([x.detach()]) for x in roots]]))[0]
-    return [node.operands[0] for node in graph.roots[-len(roots) :]]
+    with torch.no_grad():
+        readers = [torch.stack([x]) for x in roots]
+    graph = lazyir.parse(_XLAC._get_xla_tensors_text([*roots, *readers]))[0]
+    plain = {node.root: node.name for node in graph.roots if not node.shape.is_tuple}
+    return [plain.get(position, node.operands[0]) for position, node in enumerate(graph.roots[-len(roots) :])]
 
 
 def _eager_gives(results, function, arguments, tolerance):

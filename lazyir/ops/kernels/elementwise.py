@@ -1,8 +1,8 @@
 """XLA's elementwise operations, where a NumPy ufunc is missing, means something else or is slow.
 
 The operands of one call have one element type, never a float narrower than float32, and broadcast together.
-`np.maximum` and `np.minimum` propagate NaN as XLA does, `np.rint` is round-nearest-even, and NumPy orders complex
-numbers by their real and then their imaginary part, so those need nothing here.
+`np.rint` is round-nearest-even, and NumPy orders complex numbers by their real and then their imaginary part, so those
+need nothing here. Where devices may differ, this is what XLA computes on a CPU.
 """
 
 from collections.abc import Callable, Sequence
@@ -77,9 +77,28 @@ def power(a: Array, b: Array) -> Any:
 
 
 def _integer_power(a: Array, b: Array) -> Array:
-    """A negative exponent gives 0, unless the base is 1 or -1."""
-    negative = b < 0
-    return np.where(negative & (np.abs(a) != 1), np.zeros((), a.dtype), np.power(a, np.where(negative, b & 1, b)))
+    """Only six bits of the exponent count. If its top bit is set, the result is 0 unless the base is 1."""
+    negative = np.asarray(b).view(f"i{b.dtype.itemsize}") < 0
+    return np.where(negative, a == 1, np.power(a, b & np.array(63, b.dtype)))
+
+
+def maximum(a: Array, b: Array) -> Any:
+    """A NaN in `a` is kept, but one in `b` is ignored."""
+    return _unless_nan(np.maximum(a, b), a, b)
+
+
+def minimum(a: Array, b: Array) -> Any:
+    return _unless_nan(np.minimum(a, b), a, b)
+
+
+def _unless_nan(result: Any, a: Array, b: Array) -> Any:
+    if b.dtype.kind == "f" and (ignored := np.isnan(compact(b))).any():
+        return np.where(ignored, a, result)
+    return result
+
+
+def clamp(x: Array, low: Array, high: Array) -> Any:
+    return minimum(maximum(x, low), high)
 
 
 def _unsigned(x: Array) -> Array:
@@ -125,6 +144,11 @@ def atan2(a: Array, b: Array) -> Any:
     if a.dtype.kind == "c":
         return -1j * np.log((b + 1j * a) / np.sqrt(b * b + a * a))
     return np.arctan2(a, b)
+
+
+def acosh(x: Array) -> Any:
+    """For a complex number with a negative real part, XLA's formula takes another branch than NumPy."""
+    return np.log(x + np.sqrt((x + 1) * (x - 1))) if x.dtype.kind == "c" else np.arccosh(x)
 
 
 def rsqrt(x: Array) -> Any:

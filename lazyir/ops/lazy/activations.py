@@ -156,7 +156,8 @@ def shrink_backward_with_attribute(grad: Array, x: Array, *, lambda_: float) -> 
 
 @op("aten::native_dropout_backward", shape=as_first, recover=_likeliest(scale=1 / 0.9), widens=False)
 def native_dropout_backward(grad: Array, mask: Array, *, scale: float) -> Any:
-    return widen(grad) * widen(convert(mask, grad.dtype)) * widen(scalar(scale, grad.dtype))
+    kept = _only(mask, grad) if mask.dtype.kind == "b" else widen(grad) * widen(convert(mask, grad.dtype))
+    return widen(kept) * widen(scalar(scale, grad.dtype))
 
 
 @op("aten::threshold", shape=as_first, recover=_likeliest(threshold=0, value=0), widens=False)

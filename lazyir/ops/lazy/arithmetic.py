@@ -6,10 +6,21 @@ from typing import Any
 import numpy as np
 
 from lazyir.ir import Shape
+from lazyir.ops.declare import op
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.kernels import elementwise as xla
-from lazyir.ops.lazy.formulas import as_given, common, elementwise, floating, formula_of, integral
+from lazyir.ops.lazy.formulas import (
+    as_given,
+    common,
+    elementwise,
+    floating,
+    formula_of,
+    integral,
+    kernel_of,
+    pair_first,
+)
 from lazyir.ops.lazy.promotion import promoted
+from lazyir.ops.program import Context, Step
 
 
 def _scaled(x: Array, alpha: Array) -> Any:
@@ -31,14 +42,13 @@ def _shift_right(a: Array, b: Array) -> Array:
 
 elementwise("add", np.add)
 elementwise("sub", np.subtract)
-elementwise("add", lambda a, b, alpha: a + _scaled(b, alpha))
-elementwise("sub", lambda a, b, alpha: a - _scaled(b, alpha))
-elementwise("rsub", lambda x, other, alpha: other - _scaled(x, alpha))
-elementwise("mul", np.multiply)
+elementwise("add", lambda a, b, alpha: a + _scaled(b, alpha), common, pair_first)
+elementwise("sub", lambda a, b, alpha: a - _scaled(b, alpha), common, pair_first)
+elementwise("rsub", lambda x, other, alpha: other - _scaled(x, alpha), common, pair_first)
 elementwise("div", xla.divide)
 elementwise("fmod", xla.remainder)
 elementwise("pow", xla.power)
-elementwise("lerp", lambda start, end, weight: start + weight * (end - start))
+elementwise("lerp", lambda start, end, weight: start + weight * (end - start), common, pair_first)
 elementwise("neg", np.negative)
 elementwise("abs", np.abs)
 elementwise("sign sgn", _sign)
@@ -76,12 +86,30 @@ elementwise("sinh", np.sinh, floating)
 elementwise("cosh", np.cosh, floating)
 elementwise("tanh", np.tanh, floating)
 elementwise("asinh", np.arcsinh, floating)
-elementwise("acosh", np.arccosh, floating)
+elementwise("acosh", xla.acosh, floating)
 elementwise("atanh", np.arctanh, floating)
 elementwise("erf", xla.erf, floating)
 elementwise("erfc", xla.erfc, floating)
 elementwise("erfinv", xla.erfinv, floating)
 elementwise("xlogy", lambda x, y: np.where(y != y, y, np.where(x == 0, np.zeros((), x.dtype), x * np.log(y))))
+
+
+_multiply = kernel_of(np.multiply)
+
+
+def _is_mask(x: Array, producer: Step) -> bool:
+    reading = producer.reading
+    return x.dtype.kind == "b" or (reading.name == "xla::cast" and reading.inputs[0].dtype == "pred")
+
+
+@op("aten::mul", shape=common, widens=False)
+def mul(a: Array, b: Array, *, out: Shape, ctx: Context) -> Any:
+    """XLA turns a product with a converted boolean of the same sizes into a choice, so NaN times False is 0."""
+    product = _multiply(a, b, out=out)
+    for position, x in enumerate((a, b)):
+        if x.shape == product.shape and product.dtype.kind in "fc" and _is_mask(x, ctx.producer(position)):
+            return xla.select(convert(x, np.dtype(bool)), product, np.zeros((), product.dtype))
+    return product
 
 
 @formula_of("logit", floating, unprinted=("eps",))

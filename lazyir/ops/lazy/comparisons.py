@@ -9,7 +9,7 @@ from lazyir.ir import Shape
 from lazyir.ops.attributes import Scalar
 from lazyir.ops.declare import Candidates, require
 from lazyir.ops.dtypes import Array, DType, convert, numpy_type
-from lazyir.ops.kernels.elementwise import select
+from lazyir.ops.kernels import elementwise as xla
 from lazyir.ops.lazy.formulas import as_first, as_second, boolean, common, elementwise, formula_of
 from lazyir.ops.lazy.promotion import promoted
 from lazyir.ops.lazy.sources import scalar
@@ -38,8 +38,8 @@ elementwise("logical_and", np.logical_and, boolean, _as_booleans)
 elementwise("logical_or", np.logical_or, boolean, _as_booleans)
 elementwise("logical_xor", np.logical_xor, boolean, _as_booleans)
 elementwise("logical_not", np.logical_not, boolean, _as_booleans)
-elementwise("maximum max clamp_min", np.maximum)
-elementwise("minimum min clamp_max", np.minimum)
+elementwise("maximum max clamp_min", xla.maximum)
+elementwise("minimum min clamp_max", xla.minimum)
 
 
 def _clamp_shape(x: Shape, low: Shape, high: Shape, *, out: Shape) -> Shape:
@@ -47,7 +47,7 @@ def _clamp_shape(x: Shape, low: Shape, high: Shape, *, out: Shape) -> Shape:
     return as_first(x, low, high) if out.dtype == x.dtype else common(x, low, high)
 
 
-elementwise("clamp", lambda x, low, high: np.minimum(np.maximum(x, low), high), _clamp_shape)
+elementwise("clamp", xla.clamp, _clamp_shape)
 
 
 def _sides(*_: Shape) -> Candidates:
@@ -58,7 +58,7 @@ def _sides(*_: Shape) -> Candidates:
 def clamp_one_side(x: Array, limit: Array, *, bound: str) -> Any:
     """No version prints whether the one bound is the `min` or the `max`."""
     require(bound in ("min", "max"), f"bound={bound} must be min or max")
-    return np.maximum(x, limit) if bound == "min" else np.minimum(x, limit)
+    return xla.maximum(x, limit) if bound == "min" else xla.minimum(x, limit)
 
 
 def _branches(operands: Sequence[Array], _: DType) -> list[Array]:
@@ -66,7 +66,7 @@ def _branches(operands: Sequence[Array], _: DType) -> list[Array]:
     return [convert(condition, _PRED), *((a, b) if a.dtype == b.dtype else promoted(a, b))]
 
 
-elementwise("where", select, as_second, _branches)
+elementwise("where", xla.select, as_second, _branches)
 
 
 def _masked(operands: Sequence[Array], dtype: DType) -> list[Array]:
@@ -80,14 +80,14 @@ def _require_boolean_mask(x: Shape, mask: Shape, *_: Shape) -> None:
 
 @formula_of("masked_fill", as_first, prepare=_masked, eager=_require_boolean_mask)
 def masked_fill(x: Array, mask: Array, value: Array) -> Array:
-    return select(mask, value, x)
+    return xla.select(mask, value, x)
 
 
 @formula_of("masked_fill", as_first, prepare=_masked, eager=_require_boolean_mask)
 def masked_fill_with_attribute(x: Array, mask: Array, *, value: Scalar) -> Array:
-    return select(mask, scalar(value, x.dtype), x)
+    return xla.select(mask, scalar(value, x.dtype), x)
 
 
 @formula_of("nan_to_num", as_first)
 def nan_to_num(x: Array, nan: Array, posinf: Array, neginf: Array) -> Array:
-    return select(x != x, nan, select(x == np.inf, posinf, select(x == -np.inf, neginf, x)))
+    return xla.select(x != x, nan, xla.select(x == np.inf, posinf, xla.select(x == -np.inf, neginf, x)))

@@ -69,6 +69,12 @@ def _in_common_type(operands: Sequence[Array], _: DType) -> list[Array]:
     return promoted(*operands)
 
 
+def pair_first(operands: Sequence[Array], dtype: DType) -> list[Array]:
+    """The first two operands promote each other before the third has a say."""
+    a, b, third = operands
+    return _in_result_type(operands if a.dtype == b.dtype else [*promoted(a, b), third], dtype)
+
+
 def as_given(operands: Sequence[Array], _: DType) -> Sequence[Array]:
     return operands
 
@@ -77,20 +83,12 @@ _PREPARATIONS: dict[Rule, Preparation] = {floating: _in_float_type, boolean: _in
 _OUT = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY)
 
 
-def elementwise(
-    names: str, formula: Formula, shape: Rule = common, prepare: Preparation | None = None, **declaration: Any
-) -> None:
-    """Declare the `aten::` nodes `names`, separated by spaces.
-
-    `formula` is a ufunc, or a function of the operands and attributes as for `op`. Unless `prepare` says otherwise, it
-    receives the operands in the result's type (for a `boolean` result, in their common type), and narrow floats as
-    float32. A broadcast operand is read once, not once for each copy.
-    """
-    convert_operands = prepare or _PREPARATIONS.get(shape, _in_result_type)
+def kernel_of(formula: Formula, prepare: Preparation = _in_result_type) -> Formula:
+    """A kernel for `op`, with the parameters of `formula` and `out`. A broadcast operand is read only once."""
     one_pass = isinstance(formula, np.ufunc)
 
     def kernel(*operands: Array, out: Shape, **attributes: Any) -> Any:
-        values = convert_operands([compact(x) for x in operands], numpy_type(out.dtype))
+        values = prepare([compact(x) for x in operands], numpy_type(out.dtype))
         result = formula(*values) if one_pass else in_blocks(functools.partial(formula, **attributes), values)
         if result.shape == out.dims and not out.dynamic:
             return result
@@ -102,6 +100,19 @@ def elementwise(
         parameters = list(inspect.signature(formula).parameters.values())
         functools.update_wrapper(kernel, formula)
     vars(kernel)["__signature__"] = inspect.Signature([*parameters, _OUT])
+    return kernel
+
+
+def elementwise(
+    names: str, formula: Formula, shape: Rule = common, prepare: Preparation | None = None, **declaration: Any
+) -> None:
+    """Declare the `aten::` nodes `names`, separated by spaces.
+
+    `formula` is a ufunc, or a function of the operands and attributes as for `op`. Unless `prepare` says otherwise, it
+    receives the operands in the result's type (for a `boolean` result, in their common type), and narrow floats as
+    float32.
+    """
+    kernel = kernel_of(formula, prepare or _PREPARATIONS.get(shape, _in_result_type))
     op(*(f"aten::{name}" for name in names.split()), shape=shape, widens=False, **declaration)(kernel)
 
 

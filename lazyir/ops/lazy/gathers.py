@@ -28,7 +28,7 @@ def indexed_dims(x: Shape, indices: Shape, start_dim: int) -> tuple[int, ...]:
 
 def wrapped(index: Array, length: int, ctx: Context, effect: str) -> Array:
     """`take` and `put` count a negative index from the end."""
-    index = index.astype(np.int64, copy=False)
+    index = index.astype(np.int32) if index.dtype.itemsize < 4 else index
     index = np.where(index < 0, index + length, index)
     ctx.check_indices(index, length, effect)
     return index

@@ -57,7 +57,8 @@ def _expand_shape(x: Shape, *_: Shape, size: Ints) -> Shape:
 
 @op("aten::expand", shape=_expand_shape, recover=its_size, ignores=("dynamic_dims",), moves=True)
 def expand(x: Array, *dynamic_sizes: Array, size: Ints, out: Shape) -> Array:
-    actual = dict(zip(out.dynamic, map(int, dynamic_sizes), strict=False))
+    actual = {dim: x.shape[dim - len(size)] for dim in out.dynamic if dim >= len(size) - x.ndim}
+    actual.update(zip(out.dynamic, map(int, dynamic_sizes), strict=False))
     return np.broadcast_to(x, [actual.get(dim, bound) for dim, bound in enumerate(size)])
 
 

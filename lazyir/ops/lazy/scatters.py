@@ -17,6 +17,8 @@ from lazyir.ops.shape_rules import axis, broadcast, replaced
 
 _DROPPED = "is dropped"
 _REDUCTIONS = {"sum": np.add, "prod": np.multiply, "amin": np.minimum, "amax": np.maximum}
+_NEUTRAL: dict[np.ufunc, float] = {np.minimum: np.inf, np.maximum: -np.inf}
+"""These two ignore a NaN among the updates."""
 
 
 def _write(x: Array, dim: int, index: Array, values: Array, combine: np.ufunc | None) -> Array:
@@ -31,10 +33,12 @@ def _write(x: Array, dim: int, index: Array, values: Array, combine: np.ufunc | 
         result = np.array(x, order="C")
         result[tuple(index if d == dim else slice(size) for d, size in enumerate(values.shape))] = values
         return result
-    result = np.array(widen(x), order="C")
+    result, values = np.array(widen(x), order="C"), widen(values)
+    if combine in _NEUTRAL and values.dtype.kind == "f":
+        values = np.where(values != values, _NEUTRAL[combine], values)
     grid = list(np.indices(values.shape, sparse=True))
     grid[dim] = index.reshape(grid[dim].shape)
-    combine.at(result.reshape(-1), _flat_places(grid, x.shape).reshape(-1), widen(values).reshape(-1))
+    combine.at(result.reshape(-1), _flat_places(grid, x.shape).reshape(-1), values.reshape(-1))
     return result
 
 
