@@ -9,7 +9,23 @@ from typing import TYPE_CHECKING, Any
 from lazyir.errors import Assumption, Error, InputError, Undetermined, Unsupported
 
 if TYPE_CHECKING:
-    from lazyir.api import Dump, Finding, Graph, Node, Report, Shape, check, load, parse, register_op, run
+    from lazyir.api import (
+        Dump,
+        Finding,
+        Graph,
+        Node,
+        Report,
+        Shape,
+        check,
+        diff,
+        load,
+        parse,
+        register_op,
+        reorder,
+        run,
+        show,
+        unparse,
+    )
 
 __all__ = [
     "Assumption",
@@ -24,10 +40,14 @@ __all__ = [
     "Undetermined",
     "Unsupported",
     "check",
+    "diff",
     "load",
     "parse",
     "register_op",
+    "reorder",
     "run",
+    "show",
+    "unparse",
 ]
 
 

@@ -1,10 +1,11 @@
 """The public functions. They join the stages."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from lazyir import notebook
 from lazyir.errors import InputError
 from lazyir.findings import Finding, Report
 from lazyir.interp.binding import Inputs, bind, root_refs
@@ -18,10 +19,35 @@ from lazyir.ops.program import Program, Ref
 from lazyir.ops.resolve import Supplied, resolve
 from lazyir.ops.shape_rules import declared
 from lazyir.parser import load, parse
+from lazyir.parser.printer import print_graph
 from lazyir.verify import check as verifier
+from lazyir.verify.comparison import compare
+from lazyir.verify.diff import Diff
+from lazyir.verify.reorder import reordered
 from lazyir.verify.values import Trial, examine
 
-__all__ = ["Dump", "Finding", "Graph", "Node", "Report", "Shape", "check", "load", "parse", "register_op", "run"]
+if TYPE_CHECKING:
+    from lazyir.render.view import View
+
+__all__ = [
+    "Dump",
+    "Finding",
+    "Graph",
+    "Node",
+    "Report",
+    "Shape",
+    "check",
+    "diff",
+    "load",
+    "parse",
+    "register_op",
+    "reorder",
+    "run",
+    "show",
+    "unparse",
+]
+
+notebook.register_formatters()
 
 Attributes = Mapping[str, Mapping[str, Any]]
 
@@ -118,6 +144,47 @@ def check(
     return report.filtered(*chosen)
 
 
+def reorder(graph: Graph | Dump) -> Graph | None:
+    """`graph` with each `update-before-resize` repaired by resizing first, or None if it has none.
+
+    The inputs keep their numbers.
+    """
+    return reordered(resolve(_only_graph(graph)))
+
+
+def diff(old: Graph | Dump, new: Graph | Dump) -> Diff:
+    """Align two graphs by structure, whatever their numbering, scopes and locations.
+
+    The result has `same`, the indices of the nodes `removed` from `old` and `added` in `new`, and `changed`.
+    """
+    return compare(_only_graph(old), _only_graph(new)).diff
+
+
+def unparse(graphs: Graph | Iterable[Graph]) -> str:
+    """Text from which `parse` reads equal graphs."""
+    return "\n".join(map(print_graph, _graphs(graphs)))
+
+
+def show(
+    subject: Any,
+    inputs: Inputs | None = None,
+    *,
+    focus: str | None = None,
+    depth: int | None = None,
+    attributes: Attributes | None = None,
+    guess: bool = False,
+) -> "View":
+    """Draw a graph, a dump, a report, a diff, or the pending graph of live XLA tensors.
+
+    Graphs are checked, and the picture opens on the first error or warning. With `inputs`, or if it brings its own, a
+    graph is also run, as by `run`, and each node shows its values. `focus` names a node to open on instead, and
+    `depth` is how many links around it, or else how many levels of groups, to show.
+
+    The result displays itself in a notebook, and has `save(path)`, `to_graphviz()` and `to_networkx()`.
+    """
+    return notebook.show(subject, inputs, focus=focus, depth=depth, attributes=_as_printed(attributes), guess=guess)
+
+
 def register_op(
     name: str, *, shape: Callable[..., Shape] = declared, ignores: Collection[str] = ()
 ) -> Callable[[Kernel], Kernel]:
@@ -161,7 +228,7 @@ def _graphs(subject: Graph | Iterable[Graph]) -> list[Graph]:
 def _only_graph(subject: Graph | Iterable[Graph]) -> Graph:
     graphs = _graphs(subject)
     if len(graphs) != 1:
-        raise InputError(f"only one graph can be run, and this dump has {len(graphs)}; choose one, as in dump[0]")
+        raise InputError(f"one graph is needed here, and this dump has {len(graphs)}; choose one, as in dump[0]")
     return graphs[0]
 
 
