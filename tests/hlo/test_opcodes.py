@@ -173,6 +173,13 @@ def test_tpu_run_rounds_dot_operands_unless_precision_is_asked_for():
     assert run(line + ", operand_precision={highest,highest}", x, precision="tpu") == [(1 + 2**-10) ** 2]
 
 
+def test_product_with_a_mask_is_a_choice_unless_the_mask_is_broadcast():
+    x, mask = f32([inf, 3]), np.array([False, True])
+    assert run("m = f32[2] convert(p1); r = f32[2] multiply(m, p0)", x, mask) == [[0, 3]]
+    lines = "m = f32[] convert(p1); b = f32[2] broadcast(m), dimensions={}; r = f32[2] multiply(p0, b)"
+    assert isnan(run(lines, x, np.array(False))[0][0])
+
+
 def test_nan_reaches_the_maximum_with_a_constant():
     lines = "c = f32[] constant(0); b = f32[2] broadcast(c), dimensions={}; r = f32[2] maximum(b, p0)"
     assert isnan(run(lines, f32([nan, 1]))[0][0])

@@ -10,7 +10,6 @@ from lazyir.ops.declare import Invalid, op, require
 from lazyir.ops.dtypes import Array, compact, is_complex, is_integer
 from lazyir.ops.hlo.rules import common_dims, common_type, trimmed
 from lazyir.ops.kernels import elementwise as kernels
-from lazyir.ops.kernels.extremes import maximum, minimum
 from lazyir.ops.shape_rules import like_first
 
 _PART_TYPES = {"c64": "f32", "c128": "f64"}
@@ -25,12 +24,12 @@ _COMPARISONS = {
 }
 
 
-def _apply(function: Callable[..., Any], x: Array, *others: Array) -> Any:
+def apply(function: Callable[..., Any], x: Array, *others: Array) -> Any:
     """`function` of the operands. What all of them repeat is computed once, so a broadcast stays a view."""
     for other in others:
         if other.shape != x.shape and other.ndim and x.ndim:
             x, *rest = trimmed(x, *others)
-            return _apply(function, x, *rest)
+            return apply(function, x, *rest)
     if x.size < _WORTH_COMPACTING or 0 not in x.strides or not all(0 in other.strides for other in others):
         return function(x, *others)
     return np.broadcast_to(function(compact(x), *map(compact, others)), x.shape)
@@ -65,7 +64,7 @@ def _fractional_shape(x: Shape) -> Shape:
     return x
 
 
-def _binary_shape(a: Shape, b: Shape, *, out: Shape) -> Shape:
+def binary_shape(a: Shape, b: Shape, *, out: Shape) -> Shape:
     return Shape(common_type((a, b), out), common_dims((a, b)))
 
 
@@ -88,7 +87,7 @@ _UNARY: dict[Callable[..., Shape], dict[str, Callable[[Array], Any]]] = {
     lambda x: _fractional_shape(x).typed("pred"): {"is-finite": np.isfinite},
     _fractional_shape: {
         "acos": np.arccos,
-        "acosh": np.arccosh,
+        "acosh": kernels.acosh,
         "asin": np.arcsin,
         "asinh": np.arcsinh,
         "atanh": np.arctanh,
@@ -114,13 +113,10 @@ _UNARY: dict[Callable[..., Shape], dict[str, Callable[[Array], Any]]] = {
     },
 }
 _BINARY: dict[Callable[..., Shape], dict[str, Callable[[Array, Array], Any]]] = {
-    _binary_shape: {
+    binary_shape: {
         "add": np.add,
         "atan2": kernels.atan2,
         "divide": kernels.divide,
-        "maximum": maximum,
-        "minimum": minimum,
-        "multiply": np.multiply,
         "power": kernels.power,
         "remainder": kernels.remainder,
         "subtract": _subtract,
@@ -138,11 +134,11 @@ _BINARY: dict[Callable[..., Shape], dict[str, Callable[[Array, Array], Any]]] = 
 
 
 def _unary(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
-    return lambda x: _apply(function, x)
+    return lambda x: apply(function, x)
 
 
 def _binary(function: Callable[[Array, Array], Any]) -> Callable[[Array, Array], Any]:
-    return lambda a, b: _apply(function, a, b)
+    return lambda a, b: apply(function, a, b)
 
 
 for _rule, _unary_functions in _UNARY.items():
@@ -154,7 +150,7 @@ for _rule, _binary_functions in _BINARY.items():
 
 ELEMENTWISE = frozenset(
     [name for table in (*_UNARY.values(), *_BINARY.values()) for name in table]
-    + ["bitcast-convert", "clamp", "compare", "convert", "reduce-precision", "select"]
+    + ["bitcast-convert", "clamp", "compare", "convert", "maximum", "minimum", "multiply", "reduce-precision", "select"]
 )
 
 
@@ -177,7 +173,7 @@ def _compare_shape(a: Shape, b: Shape, *, direction: str) -> Shape:
 def compare(a: Array, b: Array, *, direction: str, type_: str = "") -> Any:
     if type_ == "TOTALORDER":
         a, b = total_order(a), total_order(b)
-    return _apply(_COMPARISONS[direction], a, b)
+    return apply(_COMPARISONS[direction], a, b)
 
 
 def _select_shape(condition: Shape, a: Shape, b: Shape, *, out: Shape) -> Shape:
@@ -188,7 +184,7 @@ def _select_shape(condition: Shape, a: Shape, b: Shape, *, out: Shape) -> Shape:
 
 @op("select", shape=_select_shape, widens=False)
 def select(condition: Array, a: Array, b: Array) -> Any:
-    return _apply(kernels.select, condition, a, b)
+    return apply(kernels.select, condition, a, b)
 
 
 def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
@@ -197,7 +193,7 @@ def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
 
 @op("clamp", shape=_clamp_shape)
 def clamp(low: Array, x: Array, high: Array) -> Any:
-    return _apply(lambda x, low, high: minimum(maximum(x, low), high), x, low, high)
+    return apply(kernels.clamp, x, low, high)
 
 
 @op("convert", shape=lambda x, *, out: x.typed(out.dtype), widens=False)

@@ -13,6 +13,7 @@ from lazyir.ops.hlo.computations import Lifted, as_comparison, as_ufunc, lift
 from lazyir.ops.hlo.rules import accumulated, bundle, common_dims, listed, require_dimensions, trimmed, without
 from lazyir.ops.hlo.syntax import Spans
 from lazyir.ops.kernels import windows
+from lazyir.ops.kernels.sums import total
 from lazyir.ops.kernels.windows import Span, window_counts
 from lazyir.ops.program import Context, Value
 
@@ -59,6 +60,8 @@ def reduce(*operands: Array, dimensions: Ints, to_apply: str, ctx: Context) -> V
     count = len(operands) // 2
     if count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         x, init = operands
+        if ufunc is np.add:
+            return np.asarray(total(x, dimensions) + init)
         return np.asarray(ufunc.reduce(x, dimensions, x.dtype, initial=init))
     arrays = trimmed(*operands[:count])
     kept = without(arrays[0].shape, dimensions)

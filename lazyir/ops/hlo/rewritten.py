@@ -1,0 +1,64 @@
+"""Elementwise ops whose treatment of NaN depends on where an operand comes from, because XLA rewrites them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lazyir.ops.declare import op
+from lazyir.ops.dtypes import Array
+from lazyir.ops.hlo.elementwise import apply, binary_shape
+from lazyir.ops.kernels import elementwise as kernels
+from lazyir.ops.program import Context, Step
+
+_REPEATING = ("broadcast", "reshape", "convert")
+
+
+def _source(ctx: Context, operand: int, skips: Callable[[Step], bool]) -> Step:
+    step = ctx.producer(operand)
+    while step.reading.name in _REPEATING and step.args and skips(step):
+        step = ctx.producer(0, step)
+    return step
+
+
+def _is_mask(ctx: Context, operand: int) -> bool:
+    """Whether the operand is converted from pred, with nothing in between that changes its shape."""
+    if ctx.producer(operand).reading.name not in _REPEATING:
+        return False
+    dims = ctx.step.node.shape.dims
+    source = _source(ctx, operand, lambda step: _keeps(step, dims))
+    return source.node.shape.dtype == "pred"
+
+
+def _keeps(step: Step, dims: tuple[int, ...]) -> bool:
+    x, reading = step.reading.inputs[0], step.reading
+    in_order = list(reading.attrs.get("dimensions", ())) == sorted(reading.attrs.get("dimensions", ()))
+    return x.dims == dims and in_order and x.dtype in ("pred", step.node.shape.dtype)
+
+
+def _masked(mask: Array, x: Array) -> Array:
+    return kernels.select(mask != 0, x, np.zeros((), x.dtype))
+
+
+@op("multiply", shape=binary_shape)
+def multiply(a: Array, b: Array, *, ctx: Context) -> Any:
+    """A product with a converted pred becomes a choice, so NaN times false is 0."""
+    if a.dtype.kind in "fc":
+        if _is_mask(ctx, 1):
+            return apply(_masked, b, a)
+        if _is_mask(ctx, 0):
+            return apply(_masked, a, b)
+    return apply(np.multiply, a, b)
+
+
+def _extreme(function: Callable[[Array, Array], Any]) -> Callable[..., Any]:
+    def kernel(a: Array, b: Array, *, ctx: Context) -> Any:
+        """The CPU drops a NaN in the second operand, but first moves a constant there."""
+        constant_first = _source(ctx, 0, lambda step: True).reading.name == "constant"
+        return apply(function, b, a) if constant_first else apply(function, a, b)
+
+    return kernel
+
+
+op("maximum", shape=binary_shape)(_extreme(kernels.maximum))
+op("minimum", shape=binary_shape)(_extreme(kernels.minimum))
