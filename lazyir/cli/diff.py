@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -67,9 +68,12 @@ def _timeline(dump: Dump, form: str, out: str | None) -> None:
 
     found = history([graph for graph in dump if graph.record])
     if out:
+        from lazyir.api import check
         from lazyir.render.view import View
 
-        View(found.report).save(out)
+        whole = check(found.report.graphs)
+        others = (finding for finding in whole.findings if finding not in found.report.findings)
+        View(replace(whole, findings=(*found.report.findings, *others))).save(out)
     if form == "json":
         click.echo(dumps(history_json(found)))
     else:
