@@ -7,7 +7,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from lazyir.errors import InputError, Undetermined, Unsupported
+from lazyir.errors import Error, InputError
 from lazyir.findings import Report, Unchecked
 from lazyir.interp.binding import Inputs, root_refs
 from lazyir.interp.statistics import Statistics
@@ -31,14 +31,7 @@ def show(
     attributes: Supplied | None = None,
     guess: bool = False,
 ) -> View:
-    """Draw a graph, a dump, a report, a diff, or the pending graph of live XLA tensors.
-
-    Graphs are checked, and the picture opens on the first error or warning. With `inputs`, or if it brings its own, a
-    graph is also run, as by `lazyir.run`, and each node shows its values. `focus` names a node to open on instead, and
-    `depth` is how many links around it, or else how many levels of groups, to show.
-
-    The result displays itself in a notebook, and has `save(path)`, `to_graphviz()` and `to_networkx()`.
-    """
+    """Check and perhaps run `subject`, and draw it. `lazyir.show` documents the arguments."""
     from lazyir.render.view import View
 
     if isinstance(subject, Report | Diff):
@@ -54,7 +47,7 @@ def show(
     elif len(graphs) == 1 and graphs[0].inputs:
         try:
             report = _run(report, {}, attributes, guess, statistics)
-        except (Undetermined, Unsupported) as error:  # Nobody asked for values, so the picture is still of use.
+        except Error as error:  # Nobody asked for values, so the picture is still of use.
             report = replace(report, unchecked=(*report.unchecked, Unchecked("values", str(error))))
     return View(report, statistics=statistics.summaries, attributes=attributes, focus=focus, depth=depth)
 

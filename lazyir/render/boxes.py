@@ -70,8 +70,11 @@ def node_box(sheet: Sheet, node: int, marks: Marks, folded: Container[int]) -> B
 
 def group_box(sheet: Sheet, group: Group, marks: Marks) -> Box:
     title, contents = _caption(sheet, group)
-    results = sum(map(sheet.is_result, group.nodes))
-    facts = [counted(len(group.nodes), "node"), results and counted(results, "result"), group.place]
+    results = [sheet.steps[node].node for node in group.nodes if sheet.is_result(node)]
+    gives = (
+        f"result {results[0].root}: {results[0].shape.brief()}" if len(results) == 1 else f"{len(results):,} results"
+    )
+    facts = [counted(len(group.nodes), "node"), gives if results else "", group.place]
     lines = [Line("detail", contents)] if contents else []
     lines.append(Line("faint", clipped(" · ".join(fact for fact in facts if fact and fact != title))))
     tones = Counter(map(marks.tone, group.nodes))

@@ -53,14 +53,13 @@ def nodes_of(item: Item) -> Sequence[int]:
 
 
 def grouped(items: list[Item], title: str = "", place: str = "") -> Item:
-    """A group of `items`, unless it would hold nothing but one node or one nameless group."""
+    """A group of `items`, unless it would hold nothing but one node, or one group, which takes the title."""
     if len(items) > 1:
         return Group(items, title, place)
     only = items[0]
     if isinstance(only, Group) and title:
-        if only.title:
-            return Group(items, title, place) if only.repeats else only
-        only.title, only.place = title, place
+        only.title = f"{title}: {only.title}" if only.title else title
+        only.place = place or only.place
     return only
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import Counter
 from functools import cache
@@ -18,7 +17,11 @@ from lazyir.render.scenes import Link, Scene
 _CHARACTER = 7.25
 _LINE = 16
 _PADDING = 24
-_POINTS_PER_INCH = 72
+_INCH = 72
+_BLANK_BOXES = 'node [shape=box fixedsize=true label=""] edge [arrowsize=0.7]\n'
+
+WEIGHTS = {"path": "200", "skip": "200", "plain": "16", "far": "1", "port": "1"}
+"""By the style of a link: the path runs straight, and links to elsewhere give way."""
 
 
 class Plan(NamedTuple):
@@ -43,38 +46,29 @@ def direction(scene: Scene) -> str:
     return "LR" if len(widths) <= 2 and max(widths.values(), default=0) > 4 else "TB"
 
 
-def edge_weights(link: Link) -> dict[str, str]:
-    """The path runs straight, and links to the outside give way."""
-    return {"weight": {"path": "200", "skip": "200", "plain": "16", "far": "1", "port": "1"}[link.style]}
-
-
 def geometry(plan: Plan) -> dict[str, Any]:
-    """Where the boxes and links of `plan` go, in pixels from the top left."""
-    dot = graphviz.Digraph(
-        graph_attr={"rankdir": plan.direction, "nodesep": "0.3", "ranksep": "0.36" if plan.direction == "TB" else "1"},
-        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
-        edge_attr={"arrowsize": "0.7"},
-    )
-    for index, (width, height) in enumerate(plan.sizes):
-        dot.node(str(index), width=f"{width / _POINTS_PER_INCH:.3f}", height=f"{height / _POINTS_PER_INCH:.3f}")
-    for index, link in enumerate(plan.links):
-        dot.edge(str(link.tail), str(link.head), id=str(index), **edge_weights(link))
-    drawn = json.loads(draw(dot, "json0"))
-    _, _, width, height = (round(float(number)) for number in drawn["bb"].split(","))
+    """Where the boxes and links of `plan` go, in pixels from the top left. A link ends where its arrowhead starts."""
+    # Only numbers go in, and quoting them one by one would take as long as the layout.
+    boxes = (f"{n} [width={w / _INCH:.3f} height={h / _INCH:.3f}]\n" for n, (w, h) in enumerate(plan.sizes))
+    links = (f"{tail} -> {head} [weight={WEIGHTS[style]}]\n" for tail, head, style in plan.links)
+    spacing = f"rankdir={plan.direction} mclimit=0.3 nodesep=0.3 ranksep={0.4 if plan.direction == 'TB' else 1}\n"
+    dot = graphviz.Digraph(body=[spacing, _BLANK_BOXES, *boxes, *links])
+    (_, _, width, height), *records = (line.split() for line in draw(dot, "plain").decode().splitlines())
 
-    def point(text: str) -> tuple[int, int]:
-        x, y = text.split(",")[-2:]
-        return round(float(x)), round(height - float(y))
+    def point(x: str, y: str) -> tuple[int, int]:
+        down = float(height) - float(y) if plan.direction == "TB" else float(y)  # Dot stacks a list from the bottom.
+        return round(float(x) * _INCH), round(down * _INCH)
 
-    def curve(text: str) -> str:
-        _tip, start, *controls = (f"{x},{y}" for x, y in map(point, text.split()))
+    def curve(count: str, *numbers: str) -> str:
+        start, *controls = ("{},{}".format(*point(*numbers[2 * n : 2 * n + 2])) for n in range(int(count)))
         return f"M{start}C{' '.join(controls)}"
 
-    centres = (point(box["pos"]) for box in drawn.get("objects", ()))
+    centres = (point(*record[2:4]) for record in records if record[0] == "node")
+    curves = {(int(record[1]), int(record[2])): curve(*record[3:]) for record in records if record[0] == "edge"}
     return {
-        "size": [width, height],
+        "size": [round(float(width) * _INCH), round(float(height) * _INCH)],
         "boxes": [[x - w // 2, y - h // 2, w, h] for (x, y), (w, h) in zip(centres, plan.sizes, strict=True)],
-        "links": [curve(edge["pos"]) for edge in sorted(drawn.get("edges", ()), key=lambda edge: int(edge["id"]))],
+        "links": [curves.get(link[:2], "") for link in plan.links],
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import lru_cache
 from pathlib import PureWindowsPath
@@ -13,6 +14,7 @@ from lazyir.render.sheet import Sheet
 from lazyir.render.structure import MOST_BOXES, arrange, components
 
 _DEEPEST_SCOPE = 8
+_COUNTER = re.compile(r"\.\d+$")
 _NOT_A_MODULE = re.compile(r"[{(\[]|\w+(::|__)\w|\.?\d*$")
 """A bracket that was opened to make torch-xla print attributes, the scope of a single op, or no name at all."""
 
@@ -68,7 +70,10 @@ class Outline:
         if len(scopes) == 1 and not loose and level == 0:
             return self._by_scope(nodes, 1)
         items = self._by_source(loose)
-        for title, members in scopes.items():
+        names = Counter(_COUNTER.sub("", scope) for scope in scopes)
+        for scope, members in scopes.items():
+            name = _COUNTER.sub("", scope)
+            title = name if names[name] == 1 else scope
             items.append(grouped(self._by_scope(members, level + 1), title))
         if scopes:
             items.sort(key=lambda item: max(nodes_of(item)))

@@ -174,7 +174,7 @@ class PageData:
         calls = ((node, sheet.callees(node)) for node in range(len(nodes) if len(sheet.spans) > 1 else 0))
         return {
             "title": printable(self._atlas.title_of(sheet.graph)),
-            "file": printable(sheet.graph.file or "line"),
+            "file": printable(sheet.graph.file or ""),
             "nodes": nodes,
             "meanings": [*map(_meaning_json, examples)],
             "places": [[*map(printable, place)] for place in places],

@@ -14,7 +14,7 @@ from lazyir.render.boxes import Box, clipped
 from lazyir.render.escape import printable
 from lazyir.render.grids import SYMBOLS, Grid, grid_of
 from lazyir.render.groups import Group
-from lazyir.render.layout import direction, edge_weights
+from lazyir.render.layout import WEIGHTS, direction
 from lazyir.render.scenes import Scene
 from lazyir.render.text import counted, summary_text
 
@@ -80,7 +80,7 @@ def _draw_scene(dot: graphviz.Digraph, scene: Scene, prefix: str) -> None:
     for index, box in enumerate(scene.boxes):
         dot.node(f"{prefix}{index}", _label(box), **_look(box))
     for link in scene.links:
-        dot.edge(f"{prefix}{link.tail}", f"{prefix}{link.head}", **_LINKS[link.style], **edge_weights(link))
+        dot.edge(f"{prefix}{link.tail}", f"{prefix}{link.head}", weight=WEIGHTS[link.style], **_LINKS[link.style])
 
 
 def _look(box: Box) -> dict[str, str]:

@@ -119,8 +119,9 @@ def _scene(outline: Outline, items: Sequence[Item], anchor: Group, marks: Marks,
         for user in sheet.users[node]
         if user not in box_of and not (box in left and user in marks.path)
     ]
+    most = _MOST_PORT_LINKS if links else len(boxes)  # Boxes that stand side by side leave room for all.
     for word, crossings in (("from", sources), ("to", sinks)):
-        for port, attached in _ports(outline, anchor, word, crossings):
+        for port, attached in _ports(outline, anchor, word, crossings, most):
             links += (Link(*((len(boxes), box) if word == "from" else (box, len(boxes))), "port") for box in attached)
             boxes.append(port)
     return Scene(outline, boxes, links)
@@ -170,7 +171,7 @@ def _skips(outline: Outline, box_of: Mapping[int, int], marks: Marks) -> list[tu
 
 
 def _ports(
-    outline: Outline, anchor: Group, word: str, crossings: Sequence[tuple[int, int]]
+    outline: Outline, anchor: Group, word: str, crossings: Sequence[tuple[int, int]], most: int
 ) -> list[tuple[Box, list[int]]]:
     """One stub for each place outside that the boxes are linked with: the largest group that `anchor` is not in."""
     around = set(outline.lineage(anchor))
@@ -188,8 +189,8 @@ def _ports(
     ports = []
     for name, members in stubs:
         attached = sorted({box for _, box in members})
-        more = f" ({len(attached) - _MOST_PORT_LINKS} more links)" if len(attached) > _MOST_PORT_LINKS else ""
-        ports.append((Box("port", members[0][0], word, clipped(name, 30) + more), attached[:_MOST_PORT_LINKS]))
+        more = f" ({counted(len(attached) - most, 'more link')})" if len(attached) > most else ""
+        ports.append((Box("port", members[0][0], word, clipped(name, 30) + more), attached[:most]))
     return ports
 
 

@@ -7,7 +7,7 @@ as the update of each parameter, and like branches are stacked.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from itertools import accumulate, groupby, pairwise
 
 import numpy as np
@@ -30,7 +30,20 @@ def arrange(sheet: Sheet, items: Sequence[Item], passes: int = _MOST_PASSES) -> 
         return list(items)
     if not passes:
         return _bounded(list(items))
-    return _Arrangement(sheet, items, passes).result()
+    return _loosened(_Arrangement(sheet, items, passes).result(), {*items})
+
+
+def _loosened(items: list[Item], given: Container[Item]) -> list[Item]:
+    """`items`, with the groups that are not worth a click dissolved as far as there is room."""
+    room = MOST_BOXES - len(items)
+    result: list[Item] = []
+    for item in items:
+        if isinstance(item, Group) and item not in given and len(item.nodes) <= min(_SMALLEST_LAYER, room + 1):
+            room -= len(item.children) - 1
+            result += item.children
+        else:
+            result.append(item)
+    return result
 
 
 class _Arrangement:
@@ -133,7 +146,8 @@ class _Arrangement:
             if len(buckets) <= 2:
                 feeders = self._components(between(0, len(buckets))[:-1])
                 return [*self._stacked(feeders), self.items[buckets[-1][-1]]]
-            return [self._group(between(*span)) for span in pairwise(_cuts(before, edges, room))]
+            parts = max(2, min(-(-4 * sum(map(len, buckets)) // (3 * MOST_BOXES)), room // 2))
+            return [self._group(between(*span)) for span in pairwise(_cuts(before, edges, parts))]
         ends = [0, *(end for r in repeats for end in (r.start, r.start + r.times * r.period)), len(buckets)]
         gaps = [between(start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
         loose = sum(map(len, gaps)) + len(repeats) <= room * 2 // 3
@@ -180,10 +194,9 @@ def _aligned(repeat: Repeat, edges: set[tuple[int, int]]) -> Repeat:
     return repeat._replace(start=repeat.start + slide, slack=0)
 
 
-def _cuts(before: Sequence[int], edges: set[tuple[int, int]], room: int) -> list[int]:
-    """Where to cut a sequence into parts of about equal weight, at narrow places."""
+def _cuts(before: Sequence[int], edges: set[tuple[int, int]], parts: int) -> list[int]:
+    """Where to cut a sequence into at most `parts` of about equal weight, at narrow places."""
     length = len(before) - 1
-    parts = min(max(2, -(-4 * before[-1] // (3 * MOST_BOXES))), max(2, room // 2), length)
     crossings = _crossings(length, edges, length // 2)
     share = before[-1] / parts
     best: dict[int, tuple[float, int]] = {}

@@ -3,7 +3,6 @@
 const CHARACTER = 7.25;
 const LINE = 16;
 const MARGIN = 28;
-const SMALLEST_READABLE = 0.66;
 
 class Canvas {
   /** `activate(box)` is called when a box is clicked or entered. */
@@ -14,6 +13,7 @@ class Canvas {
     this.size = [1, 1];
     this.camera = { x: 0, y: 0, scale: 1 };
     this.moved = false;
+    this.smallest = 1;
     this.listen();
   }
 
@@ -21,6 +21,7 @@ class Canvas {
   show(scenes) {
     this.boxes = [];
     this.selected = null;
+    this.smallest = scenes.length > 1 ? 0.62 : 0.78; // Seeing both sides of a diff is worth smaller text.
     const inset = scenes.length > 1 ? 22 : 0;
     const height = Math.max(1, ...scenes.map((scene) => data.layouts[scene.at].size[1])) + 3 * inset;
     let left = 0;
@@ -158,7 +159,7 @@ class Canvas {
   frame(whole = false) {
     const { width, height } = this.port;
     const fitting = Math.min((width - 2 * MARGIN) / this.size[0], (height - 2 * MARGIN) / this.size[1], 1.15);
-    const scale = Math.max(fitting, whole ? 0.05 : SMALLEST_READABLE);
+    const scale = Math.max(fitting, whole ? 0.05 : this.smallest);
     const box = this.selected ?? this.tabStop;
     const place = (room, size, middle) => {
       if (size * scale <= room - 2 * MARGIN + 1) return (room - size * scale) / 2;
@@ -214,8 +215,8 @@ class Canvas {
       else this.pan(-event.deltaX, -event.deltaY);
     }, { passive: false });
     new ResizeObserver(() => {
-      if (!this.moved) this.frame();
-      else if (this.selected) this.reveal(this.selected);
+      if (this.selected) this.reveal(this.selected);
+      else if (!this.moved) this.frame();
     }).observe(this.element);
   }
 }

@@ -20,7 +20,7 @@ function inspect(sheet, index, actions) {
     node.values.length > 1 ? `Values of output ${output}` : "Values",
     table([["elements", v.size], ["min", v.min], ["max", v.max], ["mean", v.mean], ["NaN", v.nans], ["Inf", v.infinities]]
       .filter(([, value]) => value !== null)),
-    v.min !== null && v.nans + v.infinities > 0 && faint("min, max and mean are of the finite elements"),
+    v.min !== null && v.nans + v.infinities > 0 && html("small", { class: "faint" }, "min, max and mean of the finite elements"),
   );
   const inspector = byId("inspector");
   inspector.replaceChildren(html(
@@ -43,7 +43,7 @@ function inspect(sheet, index, actions) {
     sheet.calls[index] && section(
       "Calls", html("ul", {}, sheet.calls[index].map((g) => link(() => actions.group(g), sheet.groups[g].title, " ›"))),
     ),
-    node.text && section("In the dump", node.line > 0 && faint(`${sheet.file}:${node.line}`), html("pre", {}, node.text)),
+    node.text && section("In the dump", node.line > 0 && html("small", { class: "faint" }, `${sheet.file} line ${node.line}`), html("pre", {}, node.text)),
     actions.locate && html("ul", {}, link(actions.locate, "Show it in the whole graph ›")),
   ));
   inspector.hidden = false;

@@ -86,7 +86,8 @@ function showNode(number, index, inSight = true) {
   const host = hostOf(sheet, index);
   const drawn = () =>
     [index, ...(host === index ? [] : [...usersOf(sheet, index), host])].map((n) => canvas.find(number, n)).find(Boolean);
-  if (!inSight || !drawn()) go({ sheet: number, group: nodeOf(sheet, host).group });
+  const elsewhere = !inSight || !drawn();
+  if (elsewhere) go({ sheet: number, group: nodeOf(sheet, host).group });
   inspect(sheet, index, {
     node: (other) => showNode(number, other),
     group: (group) => openGroup(number, group),
@@ -94,6 +95,7 @@ function showNode(number, index, inSight = true) {
     close: closeInspector,
   });
   canvas.select(drawn());
+  if (elsewhere) canvas.frame();
   canvas.focus(drawn());
 }
 
