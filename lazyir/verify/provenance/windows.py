@@ -1,5 +1,6 @@
 """Hold what the device does for an `as_strided` window against what its strides mean."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from lazyir.verify.provenance import evidence
 from lazyir.verify.provenance.blocks import Blocks, covered_by, run, united
 from lazyir.verify.provenance.forward import Tracer, Visit
 from lazyir.verify.provenance.origins import origin, subscript
-from lazyir.verify.provenance.wiring import READS, RESHAPES, intended, strided_window, view_of
+from lazyir.verify.provenance.wiring import READS, RESHAPES, intended, strided_window, view_of, wiring
 from lazyir.verify.rule import Rule
 
 READ, WRITE = "aten::as_strided", "xla::as_strided_view_update"
@@ -78,9 +79,9 @@ def mismatches(program: Program) -> list[Mismatch]:
             window = strided_window(reading)
             if window and not window.is_dense and window.end <= reading.inputs[0].size:
                 groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
-        tracer, found = Tracer(program), []
+        prover, found = _Prover(program, [step for steps in groups.values() for step in steps]), []
         for (window, _), steps in groups.items():
-            found += _examine(program, tracer, window, steps, len(found) < evidence.MOST_FINDINGS)
+            found += prover.examine(window, steps, prove=len(found) < evidence.MOST_FINDINGS)
         _MISMATCHES[program] = found
     return _MISMATCHES[program]
 
@@ -107,29 +108,49 @@ def viewed_part(program: Program, step: Step) -> Step | None:
     return None
 
 
-def _examine(program: Program, tracer: Tracer, window: Strided, steps: list[Step], prove: bool) -> list[Mismatch]:
-    steps = sorted(steps, key=lambda step: (step.reading.name == READ, step.number))
-    written = united([*run(window.offset, window.offset + window.numel), *covered_by(window)])
-    live: list[Step] = []
-    for step in steps:
-        fate = tracer.follow(step, written if step.reading.name == WRITE else run(0, window.numel), _MOST_RESULTS)
-        if prove and (witness := next(_witnesses(program, tracer, fate.arrivals), None)):
-            return [Mismatch([step, *(other for other in steps if other is not step)], window, witness)]
-        live += [step] if fate.arrivals or fate.doubt else []
-        if len(live) == _MOST_TRIED:
-            break
-    return [Mismatch([live[0], *(s for s in steps if s is not live[0])], window, None)] if live else []
+class _Prover:
+    """Looks for an element that differs between what the device does and what the strides mean."""
 
+    def __init__(self, program: Program, gapped: Sequence[Step]) -> None:
+        self._program, self._tracer = program, Tracer(program)
+        self._affected = {step.number for step in gapped}
+        for step in program.steps[min(self._affected, default=len(program.steps)) :]:
+            if any(ref.step in self._affected for ref in step.args):
+                self._affected.add(step.number)
 
-def _witnesses(program: Program, tracer: Tracer, arrivals: Iterable[Visit]) -> Iterator[Witness]:
-    for way, blocks in (arrival.last_placed() for arrival in arrivals):
-        for position in _samples(blocks):
-            actual, meant = origin(program, way.ref, position), origin(program, way.ref, position, intended)
-            if actual != meant:
-                fate = tracer.follow(program.steps[way.ref.step], run(position, position + 1), output=way.ref.output)
-                element = program.name_of(way.ref) + subscript(program.shape_of(way.ref), position)
-                for arrival in fate.arrivals:
-                    yield Witness(way, arrival, f"{element} is {actual}, where PyTorch gives {meant}")
+    def examine(self, window: Strided, steps: list[Step], *, prove: bool) -> list[Mismatch]:
+        """The mismatch of the `steps` that use `window`, unless none of them can affect a result."""
+        steps = sorted(steps, key=lambda step: (step.reading.name == READ, step.number))
+        written = united([*run(window.offset, window.offset + window.numel), *covered_by(window)])
+        live: list[Step] = []
+        witness = None
+        for step in steps:
+            blocks = written if step.reading.name == WRITE else run(0, window.numel)
+            fate = self._tracer.follow(step, blocks, _MOST_RESULTS)
+            live += [step] if fate.arrivals or fate.doubt else []
+            witness = next(self._witnesses(fate.arrivals), None) if prove else None
+            if witness or len(live) == _MOST_TRIED:
+                break
+        if not live:
+            return []
+        guilty = live[-1 if witness else 0]
+        return [Mismatch([guilty, *(step for step in steps if step is not guilty)], window, witness)]
+
+    def _witnesses(self, arrivals: Iterable[Visit]) -> Iterator[Witness]:
+        program = self._program
+        for way, blocks in (arrival.last_placed() for arrival in arrivals):
+            step, name, shape = program.steps[way.ref.step], program.name_of(way.ref), program.shape_of(way.ref)
+            for position in _samples(blocks):
+                actual, meant = origin(program, way.ref, position), origin(program, way.ref, position, intended)
+                if actual != meant and not any(map(self._may_undo, re.findall(r"%\d+", f"{actual} {meant}"))):
+                    text = f"{name}{subscript(shape, position)} is {actual}, where PyTorch gives {meant}"
+                    fate = self._tracer.follow(step, run(position, position + 1), output=way.ref.output)
+                    yield from (Witness(way, arrival, text) for arrival in fate.arrivals)
+
+    def _may_undo(self, name: str) -> bool:
+        """Whether the node may hand on, unchanged, what a wrong read gave it. A wrong write then puts that back."""
+        step = self._program.steps[self._program.refs[name].step]
+        return step.number in self._affected and wiring(step.reading).kind not in ("mix", "elementwise")
 
 
 def _samples(blocks: Blocks) -> list[int]:

@@ -62,7 +62,7 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
         program,
         message,
         *labels,
-        evidence=[_both_orders(program, repaired, placed, placed is arrival)],
+        evidence=_both_orders(program, repaired, placed, placed is arrival),
         remedy=remedy,
         path=[source, *(state.step for state in chain), *evidence.steps_of(program, arrival)],
         details=evidence.grid(_rows(program, loss, placed, placed is arrival)),
@@ -73,7 +73,7 @@ def _dropped(shrink: Step, start: int, stop: int) -> str:
     return evidence.described(shrink.reading.inputs[0], run(start, stop), shrink.node.operands[0])
 
 
-def _both_orders(program: Program, repaired: Program, visit: Visit, is_result: bool) -> str:
+def _both_orders(program: Program, repaired: Program, visit: Visit, is_result: bool) -> list[str]:
     """The elements around the first that is padding, in the graph as traced and in its repair."""
     name, shape = program.name_of(visit.ref), program.shape_of(visit.ref)
     start = max(0, min(_first(visit) - _SHOWN // 2, shape.size - _SHOWN))
@@ -83,10 +83,9 @@ def _both_orders(program: Program, repaired: Program, visit: Visit, is_result: b
         cells = [origin(graph, ref, position) for position in positions]
         return f"[{', '.join(['...'] * (start > 0) + cells + ['...'] * (positions.stop < shape.size))}]"
 
+    where = [] if is_result and not start else [f"the elements from {name}{subscript(shape, start)} on are"]
     traced, reordered = listed(program, visit.ref), listed(repaired, repaired.find(name))
-    where = "" if is_result and not start else f"from {name}{subscript(shape, start)} on, "
-    gap = "    " if len(where + traced + reordered) < 70 else "\n"
-    return f"{where}as traced: {traced}{gap}with the resize first: {reordered}"
+    return [*where, f"as traced: {traced}", f"with the resize first: {reordered}"]
 
 
 def _rows(program: Program, loss: Loss, visit: Visit, is_result: bool) -> Iterator[dict[str, Any]]:
