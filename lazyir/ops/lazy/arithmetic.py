@@ -97,9 +97,9 @@ elementwise("xlogy", lambda x, y: np.where(y != y, y, np.where(x == 0, np.zeros(
 _multiply = kernel_of(np.multiply)
 
 
-def _is_mask(x: Array, producer: Step) -> bool:
-    reading = producer.reading
-    return x.dtype.kind == "b" or (reading.name == "xla::cast" and reading.inputs[0].dtype == "pred")
+def _is_mask(producer: Step) -> bool:
+    """A boolean operand itself does not count: it reaches the product by way of a byte."""
+    return producer.reading.name == "xla::cast" and producer.reading.inputs[0].dtype == "pred"
 
 
 @op("aten::mul", shape=common, widens=False)
@@ -107,7 +107,7 @@ def mul(a: Array, b: Array, *, out: Shape, ctx: Context) -> Any:
     """XLA turns a product with a converted boolean of the same sizes into a choice, so NaN times False is 0."""
     product = _multiply(a, b, out=out)
     for position, x in enumerate((a, b)):
-        if x.shape == product.shape and product.dtype.kind in "fc" and _is_mask(x, ctx.producer(position)):
+        if x.shape == product.shape and product.dtype.kind in "fc" and _is_mask(ctx.producer(position)):
             return xla.select(convert(x, np.dtype(bool)), product, np.zeros((), product.dtype))
     return product
 
