@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -66,7 +67,7 @@ class _Collector:
         self._found: list[_Found] = []
         self._quoted: list[_Found] = []
         """Single node lines, which count as graphs only where there is nothing else."""
-        self._graphs: dict[bytes, Graph] = {}
+        self._graphs: dict[tuple[object, ...], Graph] = {}
         self._records: dict[bytes, tuple[int, int, list[_Found]]] = {}
         self._lines = self._size = 0
 
@@ -80,7 +81,8 @@ class _Collector:
         if finder.drafts or not section[-40:].rstrip().endswith(END_OF_RECORD):
             finder.feed(section)
             return
-        key, start, before = _digest(section), finder.number, len(self._found)
+        key = hashlib.sha256(section.encode(errors="surrogatepass")).digest()
+        start, before = finder.number, len(self._found)
         if key in self._records:
             first, count, found = self._records[key]
             for line, graph, name, record in found:
@@ -130,14 +132,12 @@ class _Collector:
         self._found.append(found)
 
     def _read_once(self, body: Body, line: int) -> Graph:
-        text = "\n".join(body.texts)
-        offsets = hash(tuple([number - line for number in body.numbers]))
-        key = _digest(f"{body.form} {offsets} {body.truncated} {body.damage}") + _digest(text)
+        offsets = array("q", map(line.__rsub__, body.numbers)).tobytes()
+        key = (body.form, body.truncated, tuple(body.texts), offsets, *body.damage)  # The nodes keep these strings.
         if key in self._graphs:
             return self._graphs[key]
         self._lines += len(body.texts) + len(body.damage)
-        self._size += len(text)
-        del text
+        self._size += sum(map(len, body.texts))
         if self._lines > limits.DISTINCT_LINES:
             raise limits.Exceeded("the distinct graphs so far exceed", limits.DISTINCT_LINES, "lines", line)
         if self._size > limits.DISTINCT_TEXT:
@@ -148,6 +148,9 @@ class _Collector:
         return graph
 
     def _read(self, body: Body) -> Graph:
+        if not all(map(str.isascii, body.texts)):
+            lines = zip(body.numbers, body.texts, strict=True)
+            self._refuse(Damage(number, text, "") for number, text in lines if "\ufffd" in text)
         if body.form == "hlo":
             return read_hlo(zip(body.numbers, body.texts, strict=True), self._file)
         if body.form == "dot":
@@ -160,7 +163,7 @@ class _Collector:
             self._refuse(damage)
         return replace(graph, truncated=truncated, damage=damage)
 
-    def _refuse(self, damage: tuple[Damage, ...]) -> None:
+    def _refuse(self, damage: Iterable[Damage]) -> None:
         for line, text, reason in damage:
             if "\ufffd" in text:
                 reason = "it holds bytes that are not UTF-8"
@@ -195,7 +198,3 @@ class _Shifted(Mapping[str, Graph]):
 
     def __len__(self) -> int:
         return len(self._computations)
-
-
-def _digest(text: str) -> bytes:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()

@@ -11,6 +11,7 @@ from lazyir.parser.lazy import LazyReader
 _NODE = re.compile(r'node(\d{1,9}) \[label="(.*)"\];?')
 _EDGE = re.compile(r'node(\d{1,9}) -> node(\d{1,9})(?: \[label="(?:i=(\d{1,9}),?)?(?:o=(\d{1,9}))?"\])?;?')
 _WHOLE_IN_CUT_SCOPE = re.compile(r"scope=.*?(?:, location=.*?:\d+)?(?=, (?!location=.*?:\d+,)|\.\.\.$)")
+_OUTPUTS = re.compile(r"num_outputs=(\d{1,4})")
 _LEAVES = ("::device_data", "::Constant")
 _CUT_LENGTH = 64 + len("...")
 
@@ -35,7 +36,7 @@ def read_dot(numbers: Sequence[int], texts: Sequence[str], truncated: bool, read
         if positions != list(range(len(operands))) or (truncated and not operands and not op.endswith(_LEAVES)):
             damage.append(Damage(number, text, "edges that lead to it are missing or repeated"))
             continue
-        head = f"%{name} = {shape} {op}({', '.join(reference for _, reference in operands)})"
+        head = f"%{name} = {_all_outputs(shape, tags)} {op}({', '.join(reference for _, reference in operands)})"
         kept.append((number, text))
         lines.append(", ".join([head, *filter(None, map(_whole, tags))]))
     graph = reader.read(range(len(lines)), lines)
@@ -44,6 +45,12 @@ def read_dot(numbers: Sequence[int], texts: Sequence[str], truncated: bool, read
         nodes=tuple(node._replace(line=kept[node.line][0], text=kept[node.line][1]) for node in graph.nodes),
         damage=(*damage, *(Damage(*kept[found.line], found.reason) for found in graph.damage)),
     )
+
+
+def _all_outputs(shape: str, tags: list[str]) -> str:
+    """`torch._lazy` labels a node with the shape of its first output only."""
+    outputs = _OUTPUTS.fullmatch(tags[0]) if tags and shape[:1].isupper() else None
+    return f"[{shape}{', UNKNOWN_SCALAR[]' * (int(outputs[1]) - 1)}]" if outputs else shape
 
 
 def _whole(tag: str) -> str:

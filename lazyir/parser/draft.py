@@ -127,10 +127,12 @@ class Draft:
         lines = self.lines[: self.closer]
         body = Body(self.form)
         if any(line.stray for line in lines):
-            _sort_out(unwrap([single for line in lines for single in _singly(line)]), body)
+            _sort_out(unwrap([single for line in lines for single in _singly(line)]), self.closer is not None, body)
         else:
             for number, text, _, _ in lines:
-                texts = text.split("\n")
+                texts = text.split("\n  ")  # Spares a copy of each line.
+                if len(texts) <= text.count("\n"):
+                    texts = text.split("\n")
                 body.texts += map(str.strip, texts)
                 body.numbers += range(number, number + len(texts))
         if self.form == "hlo":
@@ -150,7 +152,7 @@ def _singly(line: Line) -> list[Line]:
     return [Line(number, text, len(text)) for number, text in enumerate(line.text.split("\n"), line.number)]
 
 
-def _sort_out(lines: list[Line], body: Body) -> None:
+def _sort_out(lines: list[Line], closed: bool, body: Body) -> None:
     """Tell the stray lines apart: remains of nodes, marks of omission, and other output of the program."""
     strays: list[Line] = []
     last = ""
@@ -159,7 +161,7 @@ def _sort_out(lines: list[Line], body: Body) -> None:
             strays.append(line._replace(text=line.text.strip()))
             continue
         if strays:
-            _judge(strays, last, line.text if line else "", body)
+            _judge(strays, last, line.text if line else "}" * closed, body)
             strays = []
         if line:
             last = line.text.strip()
@@ -185,7 +187,7 @@ def _judge(strays: list[Line], before: str, after: str, body: Body) -> None:
 
 
 def _lacks_end(before: str, after: str) -> bool:
-    return not after and "ROOT=" not in before
+    return after == "}" and "ROOT=" not in before
 
 
 def _is_progress(text: str) -> bool:

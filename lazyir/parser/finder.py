@@ -12,7 +12,7 @@ from lazyir.parser.prefixes import Writer, likeness, prefix_length, same_but_for
 from lazyir.parser.wrapping import Line
 
 _END_OF_RUN = re.compile(r"\n(?![ \t]*%)")
-_TRAILING_BRACE = re.compile(r"(?:^|[\s\"':|\]])\}[\s`\"',)]*$")
+_TRAILING_BRACE = re.compile(r"(?:^|[\s\"'])\}[\s`\"',)]*$")
 _MENTION = re.compile(r"[^\W\d]{2}.{0,20}`$")
 
 
@@ -77,7 +77,7 @@ class Finder:
             return position, end
         run = text[position:last]
         count = run.count("\n") + 1
-        if "\r" in run or run.count(" = ") != count:
+        if "\r" in run or "IR {" in run or run.count(" = ") != count:
             return position, end
         next(draft for draft in self.drafts if not draft.ended).add_run(self.number + 1, run, count)
         self.number += count
@@ -92,7 +92,7 @@ class Finder:
         prefix = line[: mark.start()]
         if _MENTION.search(prefix[-40:]):
             return
-        if prefix.strip() == "}":
+        if prefix.lstrip().startswith("}"):
             self._read_unmarked("}")
             prefix = ""
         text, suffix = unquote(prefix, line[mark.start() :])
@@ -115,13 +115,13 @@ class Finder:
             if draft is None or (draft.writer != writer and not text.startswith(("Hashes", "Root"))):
                 draft = self._begin(prefix, writer)
             draft.heading.read(text)
-        elif draft := _nearest(alike, writer):
+        elif (draft := _nearest(alike, writer)) and (draft.writer == writer or draft.writer_varies):
             draft.heading.read(text, self._terminated)
             if text.startswith("#"):
                 self._finish(draft)
 
     def _start(self, form: str, line: Line, prefix: str, writer: Writer) -> None:
-        headings = (draft for draft in self.drafts if not draft.form and same_but_for_numbers(draft.writer, writer))
+        headings = (d for d in self.drafts if not d.form and (not writer or same_but_for_numbers(d.writer, writer)))
         draft = _nearest(headings, writer) or self._begin(prefix, writer)
         draft.form, draft.has_start, draft.number = form, True, line.number
         draft.prefix, draft.writer = prefix, writer
@@ -135,7 +135,9 @@ class Finder:
         if form == "lazy" and not LAZY_NODE.match(text) and any(d.form == "hlo" and not d.ended for d in self.drafts):
             form = "hlo"
         resumes = form == "hlo" and text.rstrip().endswith("{") and not text.startswith("ENTRY")
-        drafts = (d for d in self.drafts if d.form == form and (not d.ended or (resumes and d.has_start)))
+        drafts = [d for d in self.drafts if d.form == form and (not d.ended or (resumes and d.has_start))]
+        if drafts and not drafts[-1].last_node and drafts[-1].writer[: len(writer)] == writer:
+            del drafts[:-1]  # It has just begun, after some words of introduction.
         draft = _nearest(drafts, writer, text)
         if draft is None or not draft.takes(text, writer):
             if not _begins_excerpt(form, text):
@@ -161,7 +163,9 @@ class Finder:
         if not draft.form:
             draft.heading.read(text.strip())
             return
-        if not length and draft.writer and _TRAILING_BRACE.search(line[-40:]) and "{" not in line:
+        if not length and draft.writer and not draft.last_node and self.number > draft.number + 1:
+            return  # What looked like the start of a graph may have been prose or code.
+        if not length and "ROOT" in draft.last_node and "{" not in line and _TRAILING_BRACE.search(line[-40:]):
             text = "}"  # Under another prefix than the nodes had.
         elif length and text[0] == " " and line[:length] != draft.prefix[:length].rstrip() + " ":
             text = text[1:]
@@ -171,7 +175,8 @@ class Finder:
         """A new graph, which ends whatever its writer had begun."""
         draft = Draft(self.number, prefix, writer)
         for earlier in list(self.drafts):
-            draft.mixed |= bool(earlier.form) and not earlier.ended and earlier.closer is None and earlier.has_start
+            if earlier.has_start and not earlier.ended and earlier.closer is None:
+                draft.mixed = earlier.mixed = True
             if earlier.writer == writer:
                 self._finish(earlier)
         if len(self.drafts) == limits.OPEN_GRAPHS:

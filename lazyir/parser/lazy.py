@@ -6,21 +6,21 @@ from functools import cache
 
 from lazyir.ir import Attrs, Damage, Dialect, Era, Graph, Node, Shape, Source
 from lazyir.parser.shapes import read_shape
-from lazyir.parser.tags import read_location, read_tags
+from lazyir.parser.tags import read_place, read_source, read_tags
 
-_REFERENCE = r"%[0-9]{1,9}(?:\.[0-9]{1,9})?"
-_REST = (
-    r"(?:, num_outputs=\d+)?"
-    r"(?:, scope=([^,]*(?=, (?:location|xla_shape)=)|[^\s,(\[{]*(?=, \w+=|$)))?"
-    r"(?:, location=([^,]*:[0-9]{1,9})(?=,|$))?(.*)"
-)
+# `(?:x|)` matches in half the time of `(?:x)?`.
+_REFERENCE = r"%[0-9]{1,9}(?:\.[0-9]{1,9}|)"
+_OPERANDS = rf"|{_REFERENCE}(?:|, {_REFERENCE}(?:|(?:, {_REFERENCE})+))"
 # A scope or a location can differ on every line. They are split off, so that the rest is read once for many lines.
-_AS_PRINTED = re.compile(
-    rf"(%[0-9]{{1,9}}) = ((?:[^ ]+|[^:]+) [^ (]+)\(({_REFERENCE}(?:, {_REFERENCE})*|)\)" + _REST,
+_TAGS = (
+    r"(?:, num_outputs=[0-9]+|)"
+    r"(?:, scope=([^,]*(?=, (?:location|xla_shape)=)|[^\s,(\[{]*(?=, \w+=|$))|)"
+    r"(?:, location=([^,]*):([0-9]{1,9})(?![^,])|)(.*)"
 )
+_AS_PRINTED = re.compile(rf"(%[0-9]{{1,9}}) = ((?:[^ ]+|[^:]+) [^(]+)\(({_OPERANDS})\){_TAGS}", re.DOTALL)
 _AS_RETYPED = re.compile(
     r"(%[0-9]{1,9})\s*=([^:]*(?::[^:]+){0,10000}::.{1,200}?)"
-    rf"\( *({_REFERENCE}(?: *, *{_REFERENCE})* *|)\)(?=[,\s]|$){_REST}"
+    rf"\( *({_REFERENCE}(?: *, *{_REFERENCE})* *|)\)(?=[,\s]|$){_TAGS}"
 )
 _OP = re.compile(r"\s(\w+::\S.*)")
 _OP_NAME = re.compile(r"\w+::[^\s()]+|xla::_op_.*")  # A user's op can have any name.
@@ -29,29 +29,31 @@ _PRINT_FREE_TEXT = re.compile(r"custom_call$|::(?:custom_sharding|recv|mark_tens
 
 
 class LazyReader:
-    """Reads graphs whose nodes share one object for each distinct shape, op, location and set of attributes."""
+    """Reads graphs whose nodes share one object for each distinct shape, op and set of attributes."""
 
     def __init__(self) -> None:
         self._head = cache(_read_head)
-        self._location = cache(read_location)
+        self._place = cache(read_place)
         self._attrs = cache(Attrs)
-        self._tags: dict[str, tuple[Attrs, int | None, str, Source | None]] = {}
+        self._tags: dict[str, tuple[Attrs, int | None]] = {}
 
     def read(self, numbers: Sequence[int], texts: Sequence[str]) -> Graph:
         """The graph of these stripped lines. Those that cannot be read are its `damage`."""
         nodes: list[Node] = []
         damage: list[Damage] = []
-        match, head, location, tags = _AS_PRINTED.match, self._head, self._location, self._tags
+        match, head, places, tags = _AS_PRINTED.match, self._head, self._place, self._tags
         new = tuple.__new__  # Half the cost of a NamedTuple's own constructor.
         for number, text in zip(numbers, texts, strict=True):
             try:
-                name, typed_op, operands, scope, place, rest = match(text).groups("")  # type: ignore[union-attr]
+                name, typed_op, operands, scope, place, row, rest = match(text).groups("")  # type: ignore[union-attr]
                 shape, op = head(typed_op)
-                attrs, root, _, _ = tags[rest]
+                attrs, root = tags[rest]
+                source = None
+                if row:
+                    file, function = places(place)
+                    source = new(Source, (file, int(row), function))
                 references = tuple(operands.split(", ")) if operands else ()
-                nodes.append(
-                    new(Node, (name, op, shape, references, attrs, root, scope, location(place), number, text))
-                )
+                nodes.append(new(Node, (name, op, shape, references, attrs, root, scope, source, number, text)))
             except (AttributeError, KeyError, ValueError):
                 try:
                     nodes.append(self._read_afresh(number, text))
@@ -65,15 +67,15 @@ class LazyReader:
         found = _AS_RETYPED.match(text)
         if not found:
             raise ValueError(_why_not_a_node(text))
-        name, typed_op, operands, scope, place, rest = found.groups("")
+        name, typed_op, operands, scope, place, row, rest = found.groups("")
         shape, op = self._head(typed_op.strip())
         free = bool(_PRINT_FREE_TEXT.search(op))
         settings, root, odd_scope, odd_source = read_tags(rest, free)
         attrs = self._attrs(settings)
         if not (free or odd_scope or odd_source):
-            self._tags[rest] = attrs, root, odd_scope, odd_source
+            self._tags[rest] = attrs, root
         references = tuple(operands.replace(",", " ").split())
-        source = odd_source or self._location(place)
+        source = read_source(place, row) if row else odd_source
         return Node(name, op, shape, references, attrs, root, scope or odd_scope, source, number, text)
 
 

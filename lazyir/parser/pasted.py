@@ -67,8 +67,10 @@ def unquote(prefix: str, text: str) -> tuple[str, str]:
     if end is None:
         return text, ""
     inside = text[: end.start()]
-    if quote in "\"'":
-        inside = _unescape(inside.replace('""', '"') if "\\" not in inside else inside).rstrip("\r\n")
+    if quote == '"' and '""' in inside:  # A field of a CSV file.
+        inside = inside.replace('""', '"')
+    elif quote in "\"'":
+        inside = _unescape(inside).rstrip("\r\n")
     return inside.replace("\n", " "), text[end.end() :]
 
 

@@ -10,7 +10,7 @@ _LONGEST = 1_000
 _TIME = re.compile(
     r"\d{1,4}[-/]\d\d[-/]\d{2,4}T?|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?!\d)Z?|\d{10,}(?:\.\d+)?|(?<![\d.])\d+\.\d+(?![\d.])"
 )
-_WORD = re.compile(r"[^\W\d]+|\d+|[-+<>!{]")
+_WORD = re.compile(r"\w+|[-+<>!{]")
 _TOKEN = re.compile(r"\w+|\S")
 _DIGIT = re.compile(r"\d")
 
@@ -30,7 +30,7 @@ def likeness(first: Writer, second: Writer) -> int:
 
 
 def same_but_for_numbers(first: Writer, second: Writer) -> bool:
-    return len(first) == len(second) and all(a == b or a.isdigit() for a, b in zip(first, second, strict=True))
+    return len(first) == len(second) and all(map(_alike, first, second))
 
 
 def prefix_length(model: str, line: str) -> int:
@@ -41,7 +41,11 @@ def prefix_length(model: str, line: str) -> int:
     tokens = _TOKEN.finditer(line)
     for expected in _TOKEN.findall(model):
         token = next(tokens, None)
-        if token is None or not (token[0] == expected or (_DIGIT.search(expected) and _DIGIT.search(token[0]))):
+        if token is None or not _alike(token[0], expected):
             return 0
         end = token.end()
     return end
+
+
+def _alike(first: str, second: str) -> bool:
+    return first == second or bool(_DIGIT.search(first) and _DIGIT.search(second))

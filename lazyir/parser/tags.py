@@ -8,7 +8,7 @@ from lazyir.ir import Source
 from lazyir.parser import limits
 
 _SCOPE = re.compile(r", scope=(?:(.*?)(?=, (?:location|xla_shape)=)|(.*?)(?=, \w+=|\s\s|\s#|$))")
-_LOCATION = re.compile(r", location=(.*?:-?\d{1,9})(?=[,\s]|$)")
+_LOCATION = re.compile(r", location=(.*?):(-?\d{1,9})(?=[,\s]|$)")
 _PUNCTUATION = re.compile(r"[()\[\]{}]|,(?: +|(?=\w+=)|$)|(?P<remark>\s(?:[\s#←│┃║|]|//|<[-=<]|--\s))")
 _BRACKETED = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}")
 _TAG = re.compile(r"(\w+)=(.*)")
@@ -31,7 +31,7 @@ def read_tags(text: str, free: bool = False) -> Tags:
     if found := _SCOPE.match(text):  # Its brackets need not match: an open one is how attributes get printed.
         scope, text = found[1] or found[2] or "", text[found.end() :]
     if found := _LOCATION.match(text):
-        source, text = read_location(found[1]), text[found.end() :]
+        source, text = read_source(*found.groups()), text[found.end() :]
     tags: dict[str, str] = {}
     for item in _loose_items(text) if free else _items(text):
         tag = _TAG.fullmatch(item)
@@ -49,13 +49,15 @@ def read_tags(text: str, free: bool = False) -> Tags:
     return Tags(settings, None if root is None else int(root), scope, source)
 
 
-def read_location(text: str) -> Source | None:
-    """`function@file:line`, or None for no text."""
-    if not text:
-        return None
-    place, _, line = text.rpartition(":")
-    function, at, file = place.partition("@")
-    return Source(file, int(line), function) if at else Source(place, int(line))
+def read_place(text: str) -> tuple[str, str]:
+    """The file and the function of `function@file`."""
+    function, at, file = text.partition("@")
+    return (file, function) if at else (text, "")
+
+
+def read_source(place: str, line: str) -> Source:
+    file, function = read_place(place)
+    return Source(file, int(line), function)
 
 
 def _items(text: str) -> Iterator[str]:

@@ -11,10 +11,11 @@ _FREE_TEXT = re.compile(r'scope=[^,]*|"(?:[^"\\]|\\.){0,4000}"')
 _CALL = re.compile(r" [\w\-]+(?:\(|::)|^node\d+ (?:\[|-> node\d)|^HloModule|\{$|^\}")
 _LOOSE_END = re.compile(r"(?:[,:]|, \w+|(?<!dim)=|::\w*|->|location=[^,:]*)$")
 _TAIL = re.compile(r"[^\s=]*(?: -?\d+)*(?:,(?: \w.*)?)?")
-_NO_WORD = re.compile(r", \w+[=:]|[\d\])},]$")
+_NO_MESSAGE = re.compile(r".*, \w+[=:].*|[-+.\de ]*\d|[A-Z]*:\d+|\d*(?:\[[\d,]*\])?(?:\{[\d,]*\})?")
 _NEXT_ITEM = re.compile(r"\w+[=:\[]|%|/\*")
-_IN_LIST = re.compile(r"[( ]-?\d+,$")
-_OP = re.compile(r"\w+::|[a-z\-]+\(")
+_ALWAYS_SPACED = re.compile(r"(?:[( ]-?\d+,|value=\{[^ ]*,|dynamic_dims:| ->)$")
+_AFTER_SHAPE = re.compile(r"\w+::|[a-z\-]+\(|%")
+_USUAL_WIDTHS = (80, 100, 120)
 _MOST_PIECES = 1_000
 _LONGEST = 1 << 16
 
@@ -77,16 +78,16 @@ def _overflows(before: Line, after: Line, width: int, wrapped: bool) -> bool:
         return True
     if not _TAIL.fullmatch(text):
         return False
-    if wrapped:
+    if wrapped or (width in _USUAL_WIDTHS and text.isalpha()):
         return before.width + 1 + len(text.split(maxsplit=1)[0]) > width
-    return before.width == width and bool(_NO_WORD.search(text))
+    return before.width == width and bool(_NO_MESSAGE.fullmatch(text))
 
 
 def _glue(head: str, tail: str, in_word: bool) -> str:
     if tail.lstrip().startswith(","):
         return head.rstrip() + tail.lstrip()
-    between_items = head.endswith(",") and (_NEXT_ITEM.match(tail) or _IN_LIST.search(head[-40:]))
-    before_op = head.endswith(("]", "}", ")")) and _OP.match(tail)
-    if in_word and not (between_items or before_op or head[-1].isspace() or tail[0].isspace()):
+    between_items = (head.endswith(",") and _NEXT_ITEM.match(tail)) or _ALWAYS_SPACED.search(head[-40:])
+    after_shape = head.endswith(("]", "}", ")")) and _AFTER_SHAPE.match(tail)
+    if in_word and not (between_items or after_shape or head[-1].isspace() or tail[0].isspace()):
         return head + tail
     return f"{head.rstrip()} {tail.lstrip()}"
