@@ -30,7 +30,10 @@ def collective(shape, node):
         ("r = f32[2] all-reduce(p0), replica_groups=[2,2]<=[2,2]T(1,0), to_apply=add", SUMS),
         (f"s = f32[2] all-reduce-start(p0), {CROSSED}, to_apply=add; r = f32[2] all-reduce-done(s)", SUMS),
         (f"r = f32[4] all-gather(p0), {CROSSED}, dimensions={{0}}", GATHERED),
-        (f"s = (f32[2], f32[4]) all-gather-start(p0), {CROSSED}, dimensions={{0}}; r = f32[4] all-gather-done(s)", GATHERED),
+        (
+            f"s = (f32[2], f32[4]) all-gather-start(p0), {CROSSED}, dimensions={{0}}; r = f32[4] all-gather-done(s)",
+            GATHERED,
+        ),
         (f"r = f32[1] reduce-scatter(p0), {CROSSED}, dimensions={{0}}, to_apply=add", SCATTERED),
         (f"r = f32[2] all-to-all(p0), {CROSSED}, dimensions={{0}}", EXCHANGED),
         ("r = f32[2] collective-permute(p0), source_target_pairs={{0,1},{1,2}}", PERMUTED),

@@ -83,7 +83,9 @@ BUILT = {
     "conditional": lambda x: (x.slice([0, 0], [1, 1]).reshape([]) < xb.Op.scalar(x.builder(), 0, "f32")).mkconditional(
         (x,), lambda v: v.exp(), lambda v: v * v
     ),
-    "reduce": lambda x: x.reduce(xb.Op.zero(x.builder(), "f32"), _of_scalars(lambda a, b: (a * a).max(b * b).sqrt()), [1]),
+    "reduce": lambda x: x.reduce(
+        xb.Op.zero(x.builder(), "f32"), _of_scalars(lambda a, b: (a * a).max(b * b).sqrt()), [1]
+    ),
     "pad": lambda x: x.pad(xb.Op.one(x.builder(), "f32"), [[-1, 2, 1], [1, -3, 2]]),
 }
 

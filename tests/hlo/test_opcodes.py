@@ -219,3 +219,15 @@ def test_index_out_of_range_is_reported(parameters, line, effect):
 def test_broken_precondition(line, kind, words):
     found = problem(["f32[2,3]", "s32[2,3]", "f32[]"], f"r = {line}")
     assert found.kind == kind and words in found.message
+
+
+def test_narrow_scatter_rounds_after_each_update():
+    lines = (
+        "x = bf16[1] constant({256}); i = s32[2] constant({0, 0}); u = bf16[2] constant({1, 1});"
+        f"r = bf16[1] scatter(x, i, u), {POINTS}, to_apply=narrow"
+    )
+    assert run(lines, using=[binary("narrow", "add", "bf16")]) == [[256]]
+
+
+def test_reduce_of_one_element_ignores_its_initial_value():
+    assert run("r = f32[] reduce(p0, p1), dimensions={0}, to_apply=max", f32([-inf]), ZERO, using=USING) == [-inf]

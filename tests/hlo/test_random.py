@@ -48,3 +48,15 @@ def test_draws_that_the_dump_does_not_fix():
         lazyir.run(graph, {0: np.ones(5), 1: 1}, ["%2.0"])
     (result,) = lazyir.run(graph, {0: np.ones(5), 1: 1}, ["%2.0"], attributes={"%2": {"p": "0.75", "train": "1"}})
     assert result.tolist() == pytest.approx([4 / 3, 0, 4 / 3, 0, 4 / 3])
+
+
+def test_draw_on_a_tpu_is_an_assumption():
+    graph = lazy(
+        "s64[] xla::device_data(), device=TPU:0",
+        "s64[] prim::Constant(), value=214013",
+        "s64[] aten::mul(%1, %0)",
+        "f32[] prim::Constant(), value=1",
+        "f32[2] aten::bernoulli(%3, %2)",
+    )
+    with pytest.warns(lazyir.Assumption, match="TPU draws the same"):
+        assert lazyir.run(graph, {0: 1})[0].tolist() == [1, 1]

@@ -43,7 +43,11 @@ def as_ufunc(ctx: Context, name: str) -> np.ufunc | None:
     root = _root(program)
     if root and root.reading.name in _UFUNCS and _operand_numbers(program, root) in ([0, 1], [1, 0]):
         return _UFUNCS[root.reading.name]
-    if root and len(program.inputs) == 2 and all(s.node.shape.dtype == "pred" for s in (root, *program.inputs.values())):
+    if (
+        root
+        and len(program.inputs) == 2
+        and all(s.node.shape.dtype == "pred" for s in (root, *program.inputs.values()))
+    ):
         (truth,) = lift(ctx, name)(np.array([False, False, True, True]), np.array([False, True, False, True]))
         return _BY_TRUTH_TABLE.get(tuple(truth.tolist()))
     return None

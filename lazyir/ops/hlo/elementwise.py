@@ -10,6 +10,7 @@ from lazyir.ops.declare import Invalid, op, require
 from lazyir.ops.dtypes import Array, compact, is_complex, is_integer
 from lazyir.ops.hlo.rules import common_dims, common_type, trimmed
 from lazyir.ops.kernels import elementwise as kernels
+from lazyir.ops.kernels.ordering import total_order
 from lazyir.ops.shape_rules import like_first
 
 _PART_TYPES = {"c64": "f32", "c128": "f64"}
@@ -149,17 +150,10 @@ for _rule, _binary_functions in _BINARY.items():
         op(_name, shape=_rule)(_binary(_of_two))
 
 ELEMENTWISE = frozenset(
-    [name for table in (*_UNARY.values(), *_BINARY.values()) for name in table]
+    [name for table in _UNARY.values() for name in table]
+    + [name for table in _BINARY.values() for name in table]
     + ["bitcast-convert", "clamp", "compare", "convert", "maximum", "minimum", "multiply", "reduce-precision", "select"]
 )
-
-
-def total_order(x: Array) -> Array:
-    """Integers that are ordered as -NaN < -inf < -0 < +0 < inf < NaN, for floats; any other array as it is."""
-    if x.dtype.kind != "f":
-        return x
-    bits = x.view(f"i{x.itemsize}")
-    return np.asarray(bits ^ ((bits >> np.int8(8 * x.itemsize - 1)) & bits.dtype.type(np.iinfo(bits.dtype).max)))
 
 
 def _compare_shape(a: Shape, b: Shape, *, direction: str) -> Shape:
@@ -185,15 +179,6 @@ def _select_shape(condition: Shape, a: Shape, b: Shape, *, out: Shape) -> Shape:
 @op("select", shape=_select_shape, widens=False)
 def select(condition: Array, a: Array, b: Array) -> Any:
     return apply(kernels.select, condition, a, b)
-
-
-def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
-    return Shape(common_type((x, low, high), out), common_dims([x, *(bound for bound in (low, high) if bound.dims)]))
-
-
-@op("clamp", shape=_clamp_shape)
-def clamp(low: Array, x: Array, high: Array) -> Any:
-    return apply(kernels.clamp, x, low, high)
 
 
 @op("convert", shape=lambda x, *, out: x.typed(out.dtype), widens=False)

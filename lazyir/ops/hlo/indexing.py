@@ -35,7 +35,7 @@ def _require_starts(x: Shape, starts: Sequence[Shape]) -> None:
 
 def _clamped_box(x: Array, starts: Sequence[Array], sizes: Sequence[int], ctx: Context) -> tuple[slice, ...]:
     box = []
-    for start, size, whole in zip([i for start in starts for i in start.flat], sizes, x.shape, strict=True):
+    for start, size, whole in zip([i for part in starts for i in part.flat], sizes, x.shape, strict=True):
         first = max(0, min(int(start), whole - size))
         if first != int(start):
             ctx.check_indices(signed(np.asarray(start)), whole - size + 1, "is clamped")
@@ -176,7 +176,7 @@ def _scatter_shape(
     return accumulated(operands[:count], common_dims(operands[:count]), out)
 
 
-@op("scatter", shape=_scatter_shape, ignores=("indices_are_sorted", "unique_indices"))
+@op("scatter", shape=_scatter_shape, ignores=("indices_are_sorted", "unique_indices"), widens=False)
 def scatter(
     *operands: Array,
     update_window_dims: Ints,
@@ -188,7 +188,7 @@ def scatter(
     to_apply: str,
     ctx: Context,
 ) -> Value:
-    """Updates are applied in the order of their indices. A window that leaves the operand is dropped whole."""
+    """Updates are applied in the order of their indices, and rounded each time. A window that sticks out is dropped."""
     count = len(operands) // 2
     shape, updates = operands[0].shape, operands[count + 1 :]
     batching = input_batching_dims, scatter_indices_batching_dims
@@ -215,7 +215,7 @@ def scatter(
         results[0][offsets] = values[0]
     elif count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         ufunc.at(results[0], offsets, values[0])
-        if ufunc in (np.fmax, np.fmin) and results[0].dtype.kind == "f":
+        if ufunc in (np.fmax, np.fmin) and results[0].dtype.kind not in "biu":
             results[0][np.isnan(operands[0]).ravel()] = np.nan  # A NaN in the operand stays.
     else:
         combine_in_turn(results, offsets, values, lift(ctx, to_apply))

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from lazyir.ir import Shape
 from lazyir.ops.declare import op
 from lazyir.ops.dtypes import Array
 from lazyir.ops.hlo.elementwise import apply, binary_shape
+from lazyir.ops.hlo.rules import common_dims, common_type
 from lazyir.ops.kernels import elementwise as kernels
 from lazyir.ops.program import Context, Step
 
@@ -36,6 +38,10 @@ def _keeps(step: Step, dims: tuple[int, ...]) -> bool:
     return x.dims == dims and in_order and x.dtype in ("pred", step.node.shape.dtype)
 
 
+def _is_constant(ctx: Context, operand: int) -> bool:
+    return _source(ctx, operand, lambda step: True).reading.name == "constant"
+
+
 def _masked(mask: Array, x: Array) -> Array:
     return kernels.select(mask != 0, x, np.zeros((), x.dtype))
 
@@ -54,11 +60,21 @@ def multiply(a: Array, b: Array, *, ctx: Context) -> Any:
 def _extreme(function: Callable[[Array, Array], Any]) -> Callable[..., Any]:
     def kernel(a: Array, b: Array, *, ctx: Context) -> Any:
         """The CPU drops a NaN in the second operand, but first moves a constant there."""
-        constant_first = _source(ctx, 0, lambda step: True).reading.name == "constant"
-        return apply(function, b, a) if constant_first else apply(function, a, b)
+        return apply(function, b, a) if _is_constant(ctx, 0) else apply(function, a, b)
 
     return kernel
 
 
 op("maximum", shape=binary_shape)(_extreme(kernels.maximum))
 op("minimum", shape=binary_shape)(_extreme(kernels.minimum))
+
+
+def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
+    return Shape(common_type((x, low, high), out), common_dims([x, *(bound for bound in (low, high) if bound.dims)]))
+
+
+@op("clamp", shape=_clamp_shape)
+def clamp(low: Array, x: Array, high: Array, *, ctx: Context) -> Any:
+    if _is_constant(ctx, 1) and low.shape == x.shape:
+        low, x = x, low
+    return apply(kernels.clamp, x, low, high)

@@ -9,14 +9,9 @@ from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.hlo.computations import Lifted, as_comparison, lift
-from lazyir.ops.hlo.elementwise import total_order
 from lazyir.ops.hlo.rules import bundle, bundle_shapes, common_dims, single_dimension, trimmed
+from lazyir.ops.kernels.ordering import sorting_order
 from lazyir.ops.program import Context, Value
-
-
-def _order(keys: Array, descending: bool) -> Array:
-    integers = total_order(keys)
-    return np.argsort(~integers if descending else integers, kind="stable")
 
 
 def _network(length: int) -> Iterator[tuple[Array, Array]]:
@@ -52,7 +47,7 @@ def sort(x: Array, *others: Array, dimensions: Ints, to_apply: str, ctx: Context
     direction, total = as_comparison(ctx, to_apply) or ("", False)
     if direction in ("LT", "GT") and x.dtype.kind in "biuf":
         keys = rows[0] + 0 if x.dtype.kind == "f" and not total else rows[0]  # Adding makes the two zeros equal.
-        order = _order(keys, descending=direction == "GT")
+        order = sorting_order(keys, -1, descending=direction == "GT")
     else:
         order = _order_by(lift(ctx, to_apply), rows)
     return bundle([np.take_along_axis(row, order, -1).swapaxes(dimensions[0], -1) for row in rows])
@@ -65,5 +60,5 @@ def _topk_shape(x: Shape, *, k: int) -> Shape:
 
 @op("topk", shape=_topk_shape, ignores=("is_stable",))
 def topk(x: Array, *, k: int, largest: bool = True) -> Value:
-    order = _order(x, descending=largest)[..., :k]
+    order = sorting_order(x, -1, descending=largest)[..., :k]
     return np.take_along_axis(x, order, -1), order

@@ -22,7 +22,8 @@ def signed(indices: Array) -> Array:
 def take_windows(x: Array, starts: Starts, batch: tuple[int, ...], sizes: Sequence[int]) -> Array:
     """The windows of `sizes`, as an array of `batch + sizes`. They must lie inside `x`."""
     free = [dim for dim in range(x.ndim) if dim not in starts]
-    source = x.transpose([*starts, *free])[(..., *[slice(sizes[dim]) for dim in free])]
+    source = x[tuple(slice(sizes[dim] if dim in free else None) for dim in range(x.ndim))]
+    source = np.asarray(source).transpose([*starts, *free])
     if not starts:
         return np.broadcast_to(source, (*batch, *sizes))
     spread = [dim for dim in starts if sizes[dim] > 1]
@@ -47,7 +48,7 @@ def element_offsets(shape: Sequence[int], starts: Starts, batch: tuple[int, ...]
 def combine_in_turn(
     targets: Sequence[Array], offsets: Array, values: Sequence[Array], combine: Callable[..., Sequence[Array]]
 ) -> None:
-    """Fold `values` into the flat `targets`, in order. Each round takes one value for every offset that has any left."""
+    """Fold `values` into the flat `targets`, in order. Each round takes the next value for every offset."""
     order = np.argsort(offsets, kind="stable")
     places, first, counts = np.unique(offsets[order], return_index=True, return_counts=True)
     turn = 0

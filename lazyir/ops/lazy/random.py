@@ -1,10 +1,11 @@
 """Random nodes, bit for bit from their seed operand, with the generator that XLA uses on the CPU."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
-from lazyir.errors import Undetermined
+from lazyir.errors import Assumption, Undetermined
 from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, is_complex, is_float, is_integer, numpy_type, widen
@@ -21,16 +22,27 @@ def _rounded(x: Any, dtype: str) -> Array:
     return widen(convert(np.asarray(x), numpy_type(dtype)))
 
 
-def _uniform(seed: Array | int, shape: Shape, low: Any, high: Any, coarse: bool = False) -> Array:
+def _key(seed: Array, ctx: Context) -> int:
+    """The seed as a number. Warns if the input that it derives from lies on a device with a generator of its own."""
+    step = ctx.producer(len(ctx.step.args) - 1)
+    while step.reading.name in ("aten::add", "aten::mul"):
+        step = ctx.producer(int(ctx.producer(0, step).reading.name == "prim::Constant"), step)
+    device = step.node.attrs.get("device", "CPU").partition(":")[0]
+    if device not in ("CPU", "SPMD"):
+        warnings.warn(f"assumed that the {device} draws the same random numbers as the CPU", Assumption, stacklevel=2)
+    return int(seed)
+
+
+def _uniform(seed: int, shape: Shape, low: Any, high: Any, coarse: bool = False) -> Array:
     """torch-xla's `RngUniform`. A 16-bit float takes 23 random bits, or 7 if `coarse`."""
     dtype, low, high = shape.dtype, np.asarray(low), np.asarray(high)
     if is_integer(dtype):
-        return random.uniform_integers(int(seed), shape.dims, _rounded(low, dtype), _rounded(high, dtype))
+        return random.uniform_integers(seed, shape.dims, _rounded(low, dtype), _rounded(high, dtype))
     if is_complex(dtype):
-        seeds, part = (int(seed), int(seed) * _IMAGINARY_SEED_FACTOR), shape.typed(_PART_TYPES[dtype])
+        seeds, part = (seed, seed * _IMAGINARY_SEED_FACTOR), shape.typed(_PART_TYPES[dtype])
         return make_complex(*[_uniform(each, part, low.real, high.real) for each in seeds])
     drawn = dtype if dtype in ("f32", "f64") else "bf16" if coarse else "f32"
-    return _rounded(random.uniform(int(seed), shape.dims, numpy_type(drawn), low, high), dtype)
+    return _rounded(random.uniform(seed, shape.dims, numpy_type(drawn), low, high), dtype)
 
 
 def _require_seed(seed: Shape) -> None:
@@ -44,12 +56,12 @@ def _drawn_shape(*operands: Shape, out: Shape) -> Shape:
 
 @op("aten::uniform", shape=_drawn_shape)
 def uniform(low: Array, high: Array, seed: Array, *, ctx: Context) -> Array:
-    return _uniform(seed, ctx.step.reading.outputs[0], low, high)
+    return _uniform(_key(seed, ctx), ctx.step.reading.outputs[0], low, high)
 
 
 @op("aten::random", shape=_drawn_shape)
-def random_(low: Array, high: Array, seed: Array, *, out: Shape) -> Array:
-    return random.uniform_integers(int(seed), out.dims, low, high)
+def random_(low: Array, high: Array, seed: Array, *, out: Shape, ctx: Context) -> Array:
+    return random.uniform_integers(_key(seed, ctx), out.dims, low, high)
 
 
 def _normal_shape(mean: Shape, std: Shape, seed: Shape) -> Shape:
@@ -59,27 +71,27 @@ def _normal_shape(mean: Shape, std: Shape, seed: Shape) -> Shape:
 
 @op("aten::normal", shape=_normal_shape)
 def normal(mean: Array, std: Array, seed: Array, *, ctx: Context) -> Any:
-    shape = ctx.step.reading.outputs[0]
+    shape, key = ctx.step.reading.outputs[0], _key(seed, ctx)
     dtype = numpy_type("f64" if shape.dtype in ("f64", "c128") else "f32")
-    noise = random.normal(int(seed), shape.dims, dtype)
+    noise = random.normal(key, shape.dims, dtype)
     if is_complex(shape.dtype):
-        noise = make_complex(noise, random.normal(int(seed) * _IMAGINARY_SEED_FACTOR, shape.dims, dtype)) / 2**0.5
+        noise = make_complex(noise, random.normal(key * _IMAGINARY_SEED_FACTOR, shape.dims, dtype)) / 2**0.5
     return mean + noise * std
 
 
-def _bernoulli(probability: Array, seed: Array, shape: Shape) -> Any:
+def _bernoulli(probability: Array, seed: int, shape: Shape) -> Any:
     return _uniform(seed, shape, 0, 1, coarse=True) < _rounded(probability, shape.dtype)
 
 
 @op("aten::bernoulli", shape=_drawn_shape)
 def bernoulli(probability: Array, seed: Array, *, out: Shape, ctx: Context) -> Any:
-    return _bernoulli(probability, seed, ctx.step.reading.inputs[0].sized(out.dims))
+    return _bernoulli(probability, _key(seed, ctx), ctx.step.reading.inputs[0].sized(out.dims))
 
 
 @op("aten::exponential", shape=_drawn_shape)
 def exponential(rate: Array, seed: Array, *, out: Shape, ctx: Context) -> Any:
     shape = ctx.step.reading.inputs[0].sized(out.dims)
-    noise = _uniform(seed, shape, _rounded(1e-5, shape.dtype), _rounded(1 - 1e-5, shape.dtype))
+    noise = _uniform(_key(seed, ctx), shape, _rounded(1e-5, shape.dtype), _rounded(1 - 1e-5, shape.dtype))
     return -np.log1p(-noise) * (1 / rate)
 
 
@@ -95,7 +107,7 @@ def multinomial(x: Array, seed: Array, *, out: Shape, ctx: Context) -> Array:
     dtype = ctx.step.reading.inputs[0].dtype
     totals = _rounded(np.cumsum(np.atleast_2d(x), -1), dtype)
     bounds = _rounded(totals / totals[:, -1:], dtype)
-    draws = np.atleast_2d(_uniform(seed, Shape(dtype, out.dims), 0, 1))
+    draws = np.atleast_2d(_uniform(_key(seed, ctx), Shape(dtype, out.dims), 0, 1))
     return np.array(list(map(np.searchsorted, bounds, draws)), np.int64).reshape(out.dims)
 
 
@@ -121,7 +133,7 @@ def native_dropout(x: Array, seed: Array, *, p: float, train: bool = True, ctx: 
         return x, np.ones_like(x)
     shape = ctx.step.reading.inputs[0]
     kept = _rounded(np.float32(1) - np.float32(p), shape.dtype)
-    mask = _bernoulli(kept, seed, shape).astype(x.dtype)
+    mask = _bernoulli(kept, _key(seed, ctx), shape).astype(x.dtype)
     if p > 0:
         mask /= _rounded(1 - kept, shape.dtype)
     return x * mask, mask
@@ -139,7 +151,7 @@ def rrelu_with_noise(
     dtype = ctx.step.reading.inputs[0].dtype
     if not training:
         return np.where(x > 0, x, x * _rounded((lower + upper) / 2, dtype)), np.zeros_like(x)
-    slope = _uniform(seed, Shape(dtype), _rounded(lower, dtype), _rounded(upper, dtype))
+    slope = _uniform(_key(seed, ctx), Shape(dtype), _rounded(lower, dtype), _rounded(upper, dtype))
     noise = np.where(x > 0, np.ones_like(slope), slope)
     return x * noise, noise
 
