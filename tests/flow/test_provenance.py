@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from lazyir.verify.provenance.blocks import contains, run
 from lazyir.verify.provenance.forward import Tracer
 from lazyir.verify.provenance.origins import origin
 from tests.flow.random_graphs import Chain
+from tests.flow.reports import stripped
 from tests.graphs import data, lazy
 
 
@@ -62,7 +62,7 @@ def test_without_attributes_no_claim_is_false():
     for seed in range(300):
         lines, _, ids, (start, stop) = random_case(seed)
         count = np.count_nonzero((start < ids) & (ids <= stop))
-        fate = follow([re.sub(r"\), .*", ")", line) for line in lines], (start, stop))
+        fate = follow(stripped(lines), (start, stop))
         assert all(0 < arrival.spread.least <= count for arrival in fate.arrivals), seed
         assert fate.arrivals or fate.doubt or not count, seed
         decided += not fate.doubt

@@ -69,6 +69,8 @@ def _formula(name: str, operands: list[str]) -> str:
         operands = operands[:2]
     if name in ("mul", "div") and operands[1] == "1":
         return operands[0]
+    if name == "neg" and operands[0].startswith("neg("):
+        return operands[0].removeprefix("neg(").removesuffix(")")
     if name == "mul" and "0" in operands:
         return "0"
     return f"{name}({', '.join(operands)})"

@@ -23,6 +23,7 @@ _MOST_TRIED = 4
 _MOST_RESULTS = 8
 _MOST_SAMPLES = 64
 _LISTED = 8
+_NAME = re.compile(r"%\d+")
 
 
 class Witness(NamedTuple):
@@ -142,10 +143,16 @@ class _Prover:
             step, name, shape = program.steps[way.ref.step], program.name_of(way.ref), program.shape_of(way.ref)
             for position in _samples(blocks):
                 actual, meant = origin(program, way.ref, position), origin(program, way.ref, position, intended)
-                if actual != meant and not any(map(self._may_undo, re.findall(r"%\d+", f"{actual} {meant}"))):
+                if self._differ(actual, meant):
                     text = f"{name}{subscript(shape, position)} is {actual}, where PyTorch gives {meant}"
                     fate = self._tracer.follow(step, run(position, position + 1), output=way.ref.output)
                     yield from (Witness(way, arrival, text) for arrival in fate.arrivals)
+
+    def _differ(self, actual: str, meant: str) -> bool:
+        """Whether two formulas give different values, but for chance. Two scalar inputs are often one number."""
+        if actual == meant or (_NAME.fullmatch(actual) and _NAME.fullmatch(meant)):
+            return False
+        return not any(map(self._may_undo, _NAME.findall(f"{actual} {meant}")))
 
     def _may_undo(self, name: str) -> bool:
         """Whether the node may hand on, unchanged, what a wrong read gave it. A wrong write then puts that back."""
