@@ -115,7 +115,7 @@ def test_only_the_matrix_that_is_not_positive_definite_gives_nan():
     with np.errstate(invalid="ignore"):
         factors = linalg.cholesky(np.array([[[4.0, 99], [2, 10]], [[1, 2], [2, 1]]]))
     np.testing.assert_allclose(factors[0], [[2, 0], [1, 3]])
-    assert np.isnan(factors[1]).all()
+    np.testing.assert_array_equal(factors[1], [[np.nan, 0], [np.nan, np.nan]])
 
 
 def test_reflectors_multiply_to_q():

@@ -47,7 +47,7 @@ def convolve(
     else:
         x = lhs.reshape(batch, groups, features // groups, *lengths)
     weight = rhs.reshape(groups, rhs.shape[0] // groups, *rhs.shape[1:])
-    weight = np.flip(weight, [dim for dim, span in enumerate(window, 3) if span.reversed])
+    weight = np.flip(weight, tuple(dim for dim, span in enumerate(window, 3) if span.reversed))
     counts = window_counts(lengths, window)
     result = np.zeros((x.shape[0], *weight.shape[:2], *counts), dtype)
     for phase in product(*map(_phases, window, lengths)):

@@ -12,7 +12,7 @@ def adjoint(a: Array) -> Array:
 
 
 def cholesky(a: Array, lower: bool = True) -> Array:
-    """Reads one triangle and zeroes the other. A matrix that is not positive definite gives NaN throughout."""
+    """Reads one triangle and zeroes the other. A matrix that is not positive definite fills it with NaN."""
     if not lower:
         return cholesky(a.swapaxes(-1, -2)).swapaxes(-1, -2)
     try:
@@ -23,7 +23,7 @@ def cholesky(a: Array, lower: bool = True) -> Array:
             column = a[..., k:, k : k + 1] - matmul(factor[..., k:, :k], adjoint(factor[..., k : k + 1, :k]))
             factor[..., k:, k : k + 1] = column / np.sqrt(column[..., :1, :].real)
     failed = np.isnan(factor).any((-1, -2), keepdims=True)
-    return np.where(failed, np.array(np.nan, a.dtype), factor)
+    return np.tril(np.where(failed, np.array(np.nan, a.dtype), factor))
 
 
 def triangular_solve(

@@ -15,11 +15,11 @@ _LONGEST_RUN = 1 << 14
 def total(x: Array, dims: Sequence[int], keep: bool = False) -> Array:
     """The sum over `dims`, which count from the front, in the type of `x`."""
     if x.size < _SMALL or x.dtype.char not in "fd" or not dims:
-        return np.asarray(np.add.reduce(x, tuple(dims), x.dtype, keepdims=keep))
+        return np.asarray(x.sum(tuple(dims), x.dtype, keepdims=keep))
     order = sorted(range(x.ndim), key=lambda dim: -x.strides[dim])
     dense = x.transpose(order)
     if not dense.flags.c_contiguous:
-        return np.asarray(np.add.reduce(x, tuple(dims), keepdims=keep))
+        return np.asarray(x.sum(tuple(dims), keepdims=keep))
     summed = [dim in dims for dim in order]
     kept = dense.shape
     while True in summed:

@@ -46,6 +46,11 @@ Window = Sequence[Span]
 """It covers the last dimensions of an operand, or all."""
 
 
+def last(index: Sequence[int | slice]) -> tuple[Any, ...]:
+    """`index` applied to the last dimensions."""
+    return (..., *index)
+
+
 def window_counts(sizes: Sequence[int], window: Window) -> tuple[int, ...]:
     """The sizes of the result of sliding `window` over an operand of `sizes`."""
     lead = len(sizes) - len(window)
@@ -64,11 +69,11 @@ def pad_for(x: Array, window: Window, fill: Any) -> Array:
         start = span.low + first * step
         kept.append(slice(first, first + count))
         places.append(slice(start, start + count * step, step))
-    inside = x[(..., *kept)]
+    inside: Array = x[last(kept)]
     if list(inside.shape[x.ndim - len(window) :]) == sizes:
         return inside
     result = np.full((*x.shape[: x.ndim - len(window)], *sizes), fill, x.dtype)
-    result[(..., *places)] = inside
+    result[last(places)] = inside
     return result
 
 
@@ -86,7 +91,7 @@ def sliding(x: Array, window: Window, fill: Any) -> Array:
 def taps(x: Array, window: Window, fill: Any) -> Iterator[Array]:
     """For each tap of the window in row-major order, the element that it meets at each place. To fold any reducer."""
     windows = sliding(x, window, fill)
-    return (windows[(..., *tap)] for tap in product(*(range(span.size) for span in window)))
+    return (windows[last(tap)] for tap in product(*(range(span.size) for span in window)))
 
 
 def reduce_window(x: Array, reducer: np.ufunc, init: Any, window: Window) -> Array:
@@ -108,7 +113,7 @@ def _reduce_along(x: Array, reducer: np.ufunc, neutral: Any, dim: int, span: Spa
     if span == Span(length, high=length - 1):
         return np.flip(reducer.accumulate(np.flip(x, dim), dim, x.dtype), dim)
     trailing = x.ndim - dim - 1
-    windows = sliding(x, [span, *[Span()] * trailing], neutral)[(..., slice(None), *[0] * trailing)]
+    windows = sliding(x, [span, *[Span()] * trailing], neutral)[last([slice(None), *[0] * trailing])]
     if span.size > 16 or span.size == 1:
         return np.asarray(reducer.reduce(windows, -1, x.dtype))
     result: Array = reducer(windows[..., 0], windows[..., 1])

@@ -12,7 +12,8 @@ from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.convolution import convolve
 from lazyir.ops.kernels.sums import total
 from lazyir.ops.kernels.windows import Span, Window, window_counts
-from lazyir.ops.lazy.products import common_type, in_type, require_one_type
+from lazyir.ops.lazy.eager_types import require_number, require_one_type
+from lazyir.ops.lazy.products import common_type, in_type
 from lazyir.ops.program import Context
 
 
@@ -126,7 +127,11 @@ def _recover(
             yield {**reading, **unused, "transpose": transpose, "groups": groups}
 
 
-def _eager(x: Shape, weight: Shape, *bias: Shape, era: Era | None) -> None:
+def _eager(x: Shape, weight: Shape, *bias: Shape, out: Shape, era: Era | None) -> None:
+    sizes = " x ".join(map(str, out.dims[2:]))
+    is_empty = 0 in out.dims[2:] and x.size
+    require(not is_empty, f"Calculated output size per channel: ({sizes}). Output size is too small")
+    require_number("convolution", x, era)
     require_one_type("Input type ({}) and weight type ({}) should be the same", x, weight, era)
     for one in bias:
         require_one_type("Input type ({}) and bias type ({}) should be the same", x, one, era)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from lazyir.ir import Shape
+from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Candidates, op, require
-from lazyir.ops.dtypes import Array, convert
+from lazyir.ops.dtypes import Array, convert, is_integer
+from lazyir.ops.lazy.eager_types import require_float, torch_name
 from lazyir.ops.program import Context
 
 
@@ -21,7 +22,12 @@ def _recover(*_: Shape) -> Candidates:
     return [{"include_last_offset": False}, {"include_last_offset": True}]
 
 
-@op("aten::embedding_bag", shape=_shape, recover=_recover, unprinted=("mode", "include_last_offset"))
+def _eager(weight: Shape, indices: Shape, *_: Shape, era: Era | None) -> None:
+    require_float("embedding_bag", weight, era)
+    require(is_integer(indices.dtype), f"Expected 'indices' to be Long or Int, but got {torch_name(indices)}")
+
+
+@op("aten::embedding_bag", shape=_shape, eager=_eager, recover=_recover, unprinted=("mode", "include_last_offset"))
 def embedding_bag(
     weight: Array,
     indices: Array,
@@ -35,6 +41,7 @@ def embedding_bag(
     """`mode` 0 sums and 2 takes the maximum, which starts from zero. The other three outputs are zeros."""
     ctx.check_indices(indices, len(weight), "is clamped")
     rows = weight[np.minimum(indices.astype(np.uint32), len(weight) - 1)] * convert(scales, weight.dtype)[:, None]
+    ctx.check_indices(offsets, len(indices) + 1, "repeats the last embedding")
     bounds = offsets if include_last_offset else np.append(offsets, len(indices))
     lengths = np.maximum(np.diff(bounds.astype(np.int64)), 0)
     firsts = lengths.cumsum() - lengths

@@ -13,6 +13,7 @@ from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, DType, convert, widen
 from lazyir.ops.kernels.sums import total
+from lazyir.ops.lazy.eager_types import require_number
 from lazyir.ops.lazy.reducing import index_type, reduced, reduced_axes, reductions, single_reductions
 from lazyir.ops.lazy.sums import recover_dimensions, reduced_shape
 
@@ -31,7 +32,7 @@ def extreme(x: Array, dims: Ints, keep: bool, largest: bool) -> Array:
     values, dims = widen(x), reduced_axes(dims, x.ndim)
     if all(x.shape[dim] == 1 for dim in dims):  # XLA turns this into a reshape, without the starting value.
         return values if keep else values.squeeze(dims)
-    reducer = np.fmax if largest else np.fmin
+    reducer: np.ufunc = np.fmax if largest else np.fmin
     return np.asarray(reducer.reduce(values, dims, keepdims=keep, initial=_start(x.dtype, largest)))
 
 
@@ -86,6 +87,16 @@ def _recover_places(x: Shape, *, out: Shape) -> Candidates:
     return [{"dim": None, "keepdim": out.rank > 0}] if out.size == 1 else _recover_dim(x, out=out)
 
 
+def _eager_values(x: Shape, *, out: Shape) -> None:
+    """An empty result of unchanged sizes has reduced nothing, unless a dimension of size 1 was kept."""
+    has_dim = x.size or out.dims != x.dims or 1 in x.dims
+    require(has_dim, "Expected reduction dim to be specified for input.numel() == 0")
+
+
+def _eager_places(x: Shape, *, era: Era | None) -> None:
+    require_number("argmax and argmin", x, era)
+
+
 def _declare_extremes(word: str, largest: bool) -> None:
     @op(f"aten::{word}", shape=lambda x: _searched(x, tuple(range(x.rank)), False), outputs=1, widens=False)
     def overall(x: Array) -> Array:
@@ -99,6 +110,7 @@ def _declare_extremes(word: str, largest: bool) -> None:
         f"aten::a{word}",
         shape=lambda x, *, dim, keepdim: _searched(x, dim, keepdim),
         recover=_recover_dims,
+        eager=_eager_values,
         widens=False,
     )
     def values(x: Array, *, dim: Ints, keepdim: bool) -> Array:
@@ -113,7 +125,7 @@ def _declare_extremes(word: str, largest: bool) -> None:
     def values_up_to_1_12(x: Array, *, dimensions: Ints, keepdim: bool) -> Array:
         return extreme(x, dimensions, keepdim, largest)
 
-    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places)
+    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places, eager=_eager_places)
     def places(x: Array, *, dim: int | None, keepdim: bool = False, out: Shape) -> Array:
         if dim is None or out.size == 1:
             return place_of_extreme(x.ravel(), 0, False, largest).reshape(out.dims)

@@ -143,7 +143,12 @@ def _recover_solve(b: Shape, a: Shape) -> Candidates:
     yield {"left_side": True, "lower": _either(False, a), "transpose": _either(False, a), "unit_diagonal": Guess(False)}
 
 
-@op("aten::triangular_solve", shape=_solve_shape, recover=_recover_solve)
+def _eager_solve(b: Shape, a: Shape) -> None:
+    sizes = "each A matrix is {} by {} but each b matrix is {} by {}".format(*a.dims[-2:], *b.dims[-2:])
+    require(a.dims[-1] == b.dims[-2], f"Incompatible matrix sizes for triangular_solve: {sizes}")
+
+
+@op("aten::triangular_solve", shape=_solve_shape, eager=_eager_solve, recover=_recover_solve)
 def triangular_solve(
     b: Array, a: Array, *, left_side: bool, lower: bool, transpose: bool, unit_diagonal: bool, out: Shape
 ) -> tuple[Array, Array]:

@@ -4,8 +4,9 @@ import numpy as np
 
 from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
-from lazyir.ops.dtypes import Array, DType, convert, is_float, widen
-from lazyir.ops.lazy.products import common_type, in_type, require_one_type
+from lazyir.ops.dtypes import Array, DType, convert, is_integer, widen
+from lazyir.ops.lazy.eager_types import require_float, require_one_type, torch_name
+from lazyir.ops.lazy.products import common_type, in_type
 from lazyir.ops.lazy.sums import reciprocal
 from lazyir.ops.program import Context
 from lazyir.ops.shape_rules import broadcast
@@ -49,7 +50,11 @@ def _reduce(losses: Array, reduction: int, share: Array | float) -> Array:
     return losses if reduction == _NONE else np.asarray(np.sum(losses) * share)
 
 
-@op("aten::mse_loss", shape=_loss_shape, recover=_recover)
+def _eager_mse(*_: Shape, out: Shape, era: Era | None) -> None:
+    require_float("mse", out, era)
+
+
+@op("aten::mse_loss", shape=_loss_shape, recover=_recover, eager=_eager_mse)
 def mse_loss(x: Array, target: Array, *, reduction: int, out: Shape) -> Array:
     share = np.float64(1) / x.size if reduction == _MEAN else 1
     return _reduce(np.square(np.subtract(*in_type(out, x, target))), reduction, share)
@@ -116,7 +121,8 @@ def _recover_nll(x: Shape, *_: Shape, out: Shape) -> Candidates:
 
 
 def _eager_nll(x: Shape, labels: Shape, *weight: Shape, era: Era | None) -> None:
-    require(not is_float(labels.dtype), "expected target dtype to be Long or Byte, but got a floating-point one")
+    require_float("nll_loss", x, era)
+    require(is_integer(labels.dtype), f"expected target dtype to be Long or Byte, but got {torch_name(labels)}")
     sizes = f"got input: {list(x.dims)}, target: {list(labels.dims)}"
     require(labels.dims == x.dims[:1] + x.dims[2:], f"size mismatch ({sizes})")
     for one in weight:

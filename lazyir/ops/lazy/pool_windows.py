@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lazyir.ir import Shape
+from lazyir.ir import Era, Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, require
 from lazyir.ops.kernels.windows import Span, window_counts
+from lazyir.ops.lazy.eager_types import require_number
 from lazyir.ops.lazy.reducing import first_output
 
 
@@ -93,7 +94,10 @@ def recover_pool(count: int) -> Callable[..., Candidates]:
     return recover
 
 
-def eager_pool(x: Shape, *, kernel_size: Ints, padding: Ints, out: Shape) -> None:
+def eager_pool(x: Shape, *, kernel_size: Ints, padding: Ints, out: Shape, era: Era | None) -> None:
+    require_number("pool", x, era)
+    has_channels = 0 not in x.dims[-len(kernel_size) - 1 :]
+    require(has_channels, f"Expected input's non-batch dimensions to have positive length, but got {list(x.dims)}")
     for size, low in zip(kernel_size, padding, strict=True):
         require(low >= 0, f"pad must be non-negative, but got pad: {low}")
         limit = "pad should be at most half of effective kernel size"

@@ -4,31 +4,17 @@ import numpy as np
 
 from lazyir.ir import Era, Shape
 from lazyir.ops.declare import op, require
-from lazyir.ops.dtypes import Array, convert, is_float, numpy_type, widen
+from lazyir.ops.dtypes import Array, convert, numpy_type, widen
 from lazyir.ops.kernels.dot import matmul
+from lazyir.ops.lazy.eager_types import require_number, require_one_type
 from lazyir.ops.lazy.promotion import promote
 from lazyir.ops.shape_rules import broadcast
-
-_C_NAMES = {
-    **{"pred": "bool", "u8": "unsigned char", "s8": "signed char", "s16": "short int", "s32": "int", "s64": "long int"},
-    **{"f16": "c10::Half", "bf16": "c10::BFloat16", "f32": "float", "f64": "double"},
-    **{"c64": "c10::complex<float>", "c128": "c10::complex<double>"},
-}
 
 
 def common_type(out: Shape, *operands: Shape) -> str:
     """The operands' type. Where they differ, XLA's builder and torch-xla each have a rule for which one wins."""
     dtypes = [operand.dtype for operand in operands]
     return out.dtype if out.dtype in dtypes else promote(*dtypes)
-
-
-def require_one_type(message: str, a: Shape, b: Shape, era: Era | None) -> None:
-    """Raise `message` with eager's names of the types, if they differ.
-
-    Before 2.2 a float that was computed from integers may print an integer type, so only floats are compared.
-    """
-    if a.dtype != b.dtype and (era == "2.2+" or (is_float(a.dtype) and is_float(b.dtype))):
-        require(False, message.format(_C_NAMES.get(a.dtype, a.dtype), _C_NAMES.get(b.dtype, b.dtype)))
 
 
 def in_type(out: Shape, *operands: Array) -> list[Array]:
@@ -61,6 +47,7 @@ def _mm_shape(a: Shape, b: Shape, *, out: Shape) -> Shape:
 
 def _eager_product(a: Shape, b: Shape, *, era: Era | None) -> None:
     require_one_type("expected m1 and m2 to have the same dtype, but got: {} != {}", a, b, era)
+    require_number("matmul", a, era)
 
 
 @op("aten::mm", shape=_mm_shape, eager=_eager_product, contracts=(0, 1))
@@ -82,6 +69,7 @@ def _addmm_shape(a: Shape, b: Shape, bias: Shape, *, out: Shape) -> Shape:
 def _eager_addmm(a: Shape, b: Shape, bias: Shape, *, era: Era | None) -> None:
     require_one_type("self and mat2 must have the same dtype, but got {} and {}", bias, b, era)
     require_one_type("mat1 and mat2 must have the same dtype, but got {} and {}", a, b, era)
+    require_number("addmm", a, era)
     for name, x in (("mat1", a), ("mat2", b)):
         require(x.rank == 2, f"{name} must be a matrix, got {x.rank}-D tensor")
 
@@ -107,6 +95,7 @@ def _baddbmm_shape(bias: Shape, a: Shape, b: Shape, beta: Shape, alpha: Shape, *
 def _eager_baddbmm(bias: Shape, a: Shape, b: Shape, *_: Shape, era: Era | None) -> None:
     require_one_type("Input dtypes must be the same, got: input {}, batch1: {}", bias, a, era)
     require_one_type("expected scalar type {} but found {}", a, b, era)
+    require_number("baddbmm", a, era)
 
 
 @op("aten::baddbmm", shape=_baddbmm_shape, eager=_eager_baddbmm, contracts=(1, 2))

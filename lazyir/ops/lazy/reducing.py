@@ -9,18 +9,18 @@ from lazyir.ops.attributes import Ints
 from lazyir.ops.dtypes import is_complex, is_float, is_integer
 from lazyir.ops.shape_rules import axes, axis
 
-_TORCH_TYPES = {
+TORCH_TYPES = {
     **{"Byte": "u8", "Char": "s8", "Short": "s16", "Int": "s32", "Long": "s64", "Half": "f16", "Float": "f32"},
     **{"Double": "f64", "ComplexHalf": "c64", "ComplexFloat": "c64", "ComplexDouble": "c128", "Bool": "pred"},
     **{"QInt8": "s8", "QUInt8": "u8", "QInt32": "s32", "BFloat16": "bf16"},
 }
 """In the order of PyTorch's numbers."""
-_BY_NUMBER = {str(number): dtype for number, dtype in enumerate(_TORCH_TYPES.values())}
+_BY_NUMBER = {str(number): dtype for number, dtype in enumerate(TORCH_TYPES.values())}
 
 
 def read_torch_type(text: str) -> str | None:
     """A PyTorch type, by number or name, as XLA's. -1 is none, and a rarer type is left to the node's shape."""
-    return None if text == "-1" else _BY_NUMBER.get(text) or _TORCH_TYPES.get(text, "declared")
+    return None if text == "-1" else _BY_NUMBER.get(text) or TORCH_TYPES.get(text, "declared")
 
 
 TorchType: TypeAlias = Annotated[str | None, read_torch_type]

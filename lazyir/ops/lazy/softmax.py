@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lazyir.ir import Shape
+from lazyir.ir import Era, Shape
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.sums import total
+from lazyir.ops.lazy.eager_types import require_float, require_one_type
 from lazyir.ops.lazy.products import common_type
 from lazyir.ops.lazy.reducing import TorchType, along
 from lazyir.ops.lazy.scans import cast_shape, recover_dim, recover_dim_and_type
@@ -63,11 +64,17 @@ def _backward_shape(grad: Shape, output: Shape, *, dim: int, out: Shape) -> Shap
     return along(grad, dim).typed(common_type(out, grad, output))
 
 
-@op("aten::_softmax_backward_data", shape=_backward_shape, recover=recover_dim)
+def _eager_backward(grad: Shape, output: Shape, *, era: Era | None) -> None:
+    require_float("softmax_backward", output, era)
+    if "f64" in (grad.dtype, output.dtype):  # Half and float mix where `half_to_float` is set.
+        require_one_type("expected scalar type {} but found {}", grad, output, era)
+
+
+@op("aten::_softmax_backward_data", shape=_backward_shape, recover=recover_dim, eager=_eager_backward)
 def softmax_backward(grad: Array, output: Array, *, dim: int) -> Array:
     return _by_rows(_softmax_backward, dim, grad, output)
 
 
-@op("aten::_log_softmax_backward_data", shape=_backward_shape, recover=recover_dim)
+@op("aten::_log_softmax_backward_data", shape=_backward_shape, recover=recover_dim, eager=_eager_backward)
 def log_softmax_backward(grad: Array, output: Array, *, dim: int) -> Array:
     return _by_rows(_log_softmax_backward, dim, grad, output)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from lazyir.ir import Shape
+from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
-from lazyir.ops.dtypes import Array
+from lazyir.ops.dtypes import Array, is_complex
+from lazyir.ops.lazy.eager_types import require_number
 from lazyir.ops.lazy.reducing import distinct_dims, first_output, index_type, reduced, single_reductions
 from lazyir.ops.shape_rules import axis, replaced
 
@@ -35,7 +36,13 @@ def _recover_topk(x: Shape, *, out: Shape) -> Candidates:
         yield {"dim": dim, "k": _length(values, dim), "largest": Guess(bool(cut)) if has_order else True}
 
 
-@op("aten::topk", shape=_topk_shape, recover=_recover_topk, ignores=("sorted", "stable"))
+def _eager_topk(x: Shape, *, out: Shape, era: Era | None) -> None:
+    require(not is_complex(x.dtype), "complex numbers have no order, so they cannot be sorted")
+    if first_output(out).dims != x.dims:  # Otherwise it may be `sort`, which takes booleans.
+        require_number("topk and kthvalue", x, era)
+
+
+@op("aten::topk", shape=_topk_shape, eager=_eager_topk, recover=_recover_topk, ignores=("sorted", "stable"))
 def topk(x: Array, *, k: int, dim: int, largest: bool) -> tuple[Array, Array]:
     if x.ndim == 0:
         return x, np.array(0)
@@ -54,7 +61,7 @@ def _recover_kthvalue(x: Shape, *, out: Shape) -> Candidates:
         yield {"dim": dim, "keepdim": keep, "k": Guess(1) if _length(x, dim) > 1 else 1}
 
 
-@op("aten::kthvalue", shape=_kthvalue_shape, recover=_recover_kthvalue)
+@op("aten::kthvalue", shape=_kthvalue_shape, eager=_eager_topk, recover=_recover_kthvalue)
 def kthvalue(x: Array, *, k: int, dim: int, keepdim: bool) -> tuple[Array, Array]:
     if x.ndim == 0:
         return x, np.array(0)
