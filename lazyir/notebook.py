@@ -75,7 +75,7 @@ def _run(report: Report, inputs: Inputs, attributes: Supplied | None, guess: boo
     if outcome.filled:
         nodes = tuple(step.node.name for step in outcome.filled)
         reason = "no value was given for these inputs, so the values shown rest on seeded random ones"
-        results.append(Unchecked("real values", reason, program.graph.file, program.graph.position, nodes))
+        results.insert(0, Unchecked("real values", reason, program.graph.file, program.graph.position, nodes))
     return report_of(results, report.graphs)
 
 

@@ -16,7 +16,7 @@ from lazyir.render.grids import SYMBOLS, Grid, grid_of
 from lazyir.render.groups import Group
 from lazyir.render.layout import WEIGHTS, direction
 from lazyir.render.scenes import Scene
-from lazyir.render.text import counted, summary_text
+from lazyir.render.text import counted, excerpt_text, summary_text
 
 _SANS = "Helvetica,Arial,sans-serif"
 _MONO = "DejaVu Sans Mono,Menlo,Consolas,monospace"
@@ -50,7 +50,7 @@ _LINKS = {
 }
 _COLUMNS = 88
 _MOST_LINES = 6
-_MOST_OTHERS = 4
+_MOST_OTHERS = 3
 
 
 def picture(atlas: Atlas, topic: Topic) -> graphviz.Digraph:
@@ -146,6 +146,9 @@ def _heading(atlas: Atlas, topic: Topic) -> Iterator[str]:
         yield _text(" ", size=4)
         yield from _grid(grid)
     yield _text(" ", size=4)
+    for label in () if topic.scenes else finding.labels[:_MOST_LINES]:
+        yield _text(clipped(excerpt_text(label), 80), size=10, mono=True)
+        yield from _paragraph(label.remark, _PALETTE[finding.severity][0], 80, bold=True, size=10, mono=True)
     for evidence in finding.evidence[:_MOST_LINES]:
         yield from _paragraph(evidence, size=10, mono=True, columns=80)
 
@@ -195,12 +198,12 @@ def _footer(atlas: Atlas, topic: Topic) -> Iterator[str]:
     drawn = len({id(scene.outline) for scene in topic.scenes})
     if drawn and len(atlas.report.graphs) > drawn:
         notes.append(f"{counted(len(atlas.report.graphs) - drawn, 'other graph')} not drawn; --graph N picks one.")
-    if topic.finding and atlas.report.unchecked:
-        notes.append(f"{counted(len(atlas.report.unchecked), 'thing')} not checked.")
-    others = [finding for finding in atlas.report.findings if finding is not topic.finding]
-    notes += (clipped(f"Also {f.severity}[{f.rule}]: {f.message}", 96) for f in others[:_MOST_OTHERS])
-    if len(others) > _MOST_OTHERS:
-        notes.append(f"And {counted(len(others) - _MOST_OTHERS, 'more finding')}.")
+    others = [f"Also {f.severity}[{f.rule}]: {f.message}" for f in atlas.report.findings if f is not topic.finding]
+    unchecked = [f"Not checked: {entry.what}: {entry.reason}" for entry in atlas.report.unchecked]
+    for lines, noun in ((others, "more finding"), (unchecked, "more unchecked thing")):
+        notes += (clipped(line, 2 * 92) for line in lines[:_MOST_OTHERS])
+        if lines[_MOST_OTHERS:]:
+            notes.append(f"And {counted(len(lines) - _MOST_OTHERS, noun)}.")
     for note in notes:
         yield from _paragraph(note, _MUTED, 96, size=10)
 

@@ -174,14 +174,14 @@ def _ports(
     outline: Outline, anchor: Group, word: str, crossings: Sequence[tuple[int, int]], most: int
 ) -> list[tuple[Box, list[int]]]:
     """One stub for each place outside that the boxes are linked with: the largest group that `anchor` is not in."""
-    around = set(outline.lineage(anchor))
+    around = {group: nearness for nearness, group in enumerate(outline.lineage(anchor))}
     places: dict[Item, list[tuple[int, int]]] = {}
     for node, box in crossings:
         place: Item = node
         while place in outline.parent and outline.parent[place] not in around:
             place = outline.parent[place]
         places.setdefault(place, []).append((node, box))
-    ranked = sorted(places, key=lambda place: -len(places[place]))
+    ranked = sorted(places, key=lambda place: (-around.get(outline.parent.get(place, place), 0), -len(places[place])))
     named = ranked if len(ranked) <= _MOST_PORTS else ranked[: _MOST_PORTS - 1]
     stubs = [(_place_name(outline, place), places[place]) for place in named]
     if others := [crossing for place in ranked[len(named) :] for crossing in places[place]]:
