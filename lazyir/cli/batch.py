@@ -14,6 +14,7 @@ from lazyir.cli.options import notice
 from lazyir.errors import Error, InputError, NoGraph
 from lazyir.files import write_file
 from lazyir.findings import Coverage, Finding, Report, Unchecked
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.parser.printer import print_graph
 from lazyir.render.json import report_from_json
@@ -75,11 +76,9 @@ def check_and_fix(file: str, supplied: Supplied, out: str) -> Batch:
     if any(repaired):
         graphs = (new or program.graph for new, program in zip(repaired, programs, strict=True))
         write_file(out, "\n".join(map(print_graph, graphs)))
-    notice(
-        f"note: wrote the reordered graph to {out}"
-        if any(repaired)
-        else f"note: nothing to reorder; {out} is not written"
-    )
+        notice(f"note: wrote the reordered graph to {out}")
+    else:
+        notice(f"note: nothing to reorder; {out} is not written")
     return Batch(report_of(check_file(programs)), len(programs), [])
 
 
@@ -92,6 +91,7 @@ def _files_in(path: str) -> Iterator[str]:
             yield str(file)
 
 
+@no_cycle_collection()
 def _check_path(file: str, supplied: Supplied) -> Checked:
     try:
         if saved := saved_report(file):

@@ -10,9 +10,12 @@ import numpy as np
 from lazyir.errors import InputError, Undetermined, Unsupported
 from lazyir.interp.admit import admit
 from lazyir.interp.kernels import Kernel, Precision, at_precision, bind_kernel
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.declare import TABLE, Invalid
 from lazyir.ops.dtypes import Array, convert, numpy_type
-from lazyir.ops.program import Program, Reading, Ref, Step, Value
+from lazyir.ops.program import INPUT_OPS, Program, Reading, Ref, Step, Value
+
+_DEEPEST_CALL = 100
 
 
 class Listener:
@@ -40,10 +43,16 @@ class Instruction(NamedTuple):
 def needed_steps(program: Program, wanted: Collection[Ref], given: Collection[int]) -> list[Step]:
     """The steps that `wanted` depends on, in order, without looking behind the steps `given`."""
     needed = {ref.step for ref in wanted}
+    lacking = any(reading.missing for reading in program.by_reading)
     steps = []
     for step in reversed(program.steps):
         if step.number in needed:
-            if step.reading.missing and (empty := _as_empty(step)):
+            if (
+                lacking
+                and step.reading.name not in INPUT_OPS
+                and not step.reading.problem
+                and (empty := _as_empty(step))
+            ):
                 step = empty
             steps.append(step)
             if step.number not in given:
@@ -81,8 +90,10 @@ class Machine:
         self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
         self._outermost: Step | None = None
         self._running = program
+        self._callers: list[Program] = []
         self._expiring: tuple[Ref, ...] = ()
 
+    @no_cycle_collection()
     def plan(self, wanted: Collection[Ref], given: Collection[int]) -> list[Instruction]:
         """Everything about a run that does not depend on values. Raises if the dump does not fix `wanted`."""
         return self._plan(self.program, wanted, given, sized=True)
@@ -171,7 +182,11 @@ class Machine:
             plan = self._plan(callee, [root], {ref.step for ref in parameters}, sized)
             self._callees[name, sized] = plan, parameters, root
         plan, parameters, root = self._callees[name, sized]
+        if callee in self._callers or len(self._callers) >= _DEEPEST_CALL:
+            raise Invalid(f"the computation {name} calls itself, or is nested more than {_DEEPEST_CALL} deep")
+        self._callers.append(callee)
         result: Value = self._execute(callee, plan, dict(zip(parameters, arguments, strict=True)), ())[root]
+        self._callers.pop()
         self.step, self._expiring, self._running = caller
         return result
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from lazyir.errors import InputError
 from lazyir.ir import Graph, Shape
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.constants import read_constants
 from lazyir.ops.names import repair_names
 from lazyir.ops.program import Problem, Program, Reading, Ref, Repair, Step
@@ -20,6 +21,7 @@ def resolve(graph: Graph, supplied: Supplied | None = None) -> Program:
     return resolve_all([graph], supplied)[0]
 
 
+@no_cycle_collection()
 def resolve_all(graphs: Sequence[Graph], supplied: Supplied | None = None) -> list[Program]:
     """`resolve` for each of `graphs`. Those that share their nodes share their steps."""
     supplied = {"%" + name.removeprefix("%"): attrs for name, attrs in (supplied or {}).items()}
@@ -52,34 +54,43 @@ def _resolve(graph: Graph, supplied: Supplied) -> Program:
 
 
 def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tuple[tuple[Step, ...], dict[str, Ref]]:
+    """The hottest loop of `check`. The parser shares equal shapes and attributes, so identity is a cheap key."""
     steps: list[Step] = []
     refs: dict[str, Ref] = {}
-    shapes: dict[str, Shape] = {}
+    shapes: list[Shape] = []
     several_outputs = graph.dialect != "hlo"
-    new = tuple.__new__  # Half the cost of a NamedTuple's own constructor, in the hottest loop of `check`.
+    new = tuple.__new__  # Half the cost of a NamedTuple's own constructor.
+    args: tuple[Ref, ...]
+    key: tuple[Any, ...]
     for number, node in enumerate(graph.nodes):
-        name, op, shape, operands, attrs = node[:5]
+        name, op, shape, operands, attrs, _, _, _, _, _ = node
         try:
-            args = tuple([refs[operand] for operand in operands])
+            if not operands:
+                args, key = (), (op, id(shape), id(attrs))
+            elif len(operands) == 1:
+                step, output = ref = refs[operands[0]]
+                args, key = (ref,), (op, id(shape), id(attrs), id(shapes[step]), output)
+            else:
+                args, parts = tuple(map(refs.__getitem__, operands)), [op, id(shape), id(attrs)]
+                for step, output in args:
+                    parts += id(shapes[step]), output
+                key = tuple(parts)
         except KeyError as error:
             args = tuple(refs[operand] for operand in operands if operand in refs)
             signature = Signature(op, (), shape, attrs, graph.dialect, graph.era, {})
             reading = signature.failed(Problem("reference", f"no earlier line defines {error.args[0]}"))
         else:
-            # The parser shares equal shapes and attributes, so identity is a cheap and safe key.
-            key = (op, id(shape), id(attrs), name in supplied and name, *[id(shapes[o]) for o in operands])
-            if key not in readings:
-                inputs = tuple(shapes[operand] for operand in operands)
-                readings[key] = read(
-                    Signature(op, inputs, shape, attrs, graph.dialect, graph.era, supplied.get(name, {}))
-                )
-            reading = readings[key]
+            if supplied and name in supplied:
+                key += (name,)
+            try:
+                reading = readings[key]
+            except KeyError:
+                inputs = tuple((steps[step].reading.outputs or (shapes[step],))[output] for step, output in args)
+                signature = Signature(op, inputs, shape, attrs, graph.dialect, graph.era, supplied.get(name, {}))
+                reading = readings[key] = read(signature)
         steps.append(new(Step, (number, node, args, reading)))
+        shapes.append(shape)
         refs[name] = new(Ref, (number, 0))
-        shapes[name] = shape
         if shape.elements and several_outputs:
-            shapes[name] = shape.elements[0]
-            for output, element in enumerate(shape.elements):
-                refs[f"{name}.{output}"] = Ref(number, output)
-                shapes[f"{name}.{output}"] = element
+            refs.update((f"{name}.{output}", Ref(number, output)) for output in range(len(shape.elements)))
     return tuple(steps), refs

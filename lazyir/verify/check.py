@@ -1,6 +1,7 @@
 """Apply the rules to some graphs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import groupby
@@ -9,11 +10,13 @@ import lazyir.verify.rules  # noqa: F401
 from lazyir.errors import InputError
 from lazyir.findings import SEVERITIES, Finding, Report, Unchecked
 from lazyir.ir import Graph
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.program import Program
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.verify.rule import RULES, Results, Rule
 
 
+@no_cycle_collection()
 def check(graphs: Iterable[Graph], supplied: Supplied | None = None) -> Report:
     """Apply every rule. `graphs` may come from several files, one file after the other."""
     files = [resolve_all(list(group), supplied) for _, group in groupby(graphs, key=lambda graph: graph.file)]
@@ -29,16 +32,46 @@ def rule_named(name: str) -> Rule:
 
 
 def check_file(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
-    """The rules that need no more than one file. A graph that repeats an earlier one is not checked again."""
-    for program in {id(program.steps): program for program in reversed(programs)}.values():
-        graph = program.graph
-        for rule in RULES.values():
-            if rule.each_graph:
-                yield from rule.each_graph(program)
-                for computation in program.computations.values():
-                    yield from (replace(r, file=graph.file, graph=graph.position) for r in rule.each_graph(computation))
+    """The rules that need no more than one file. What several of its graphs show alike is reported once."""
+    repeats: dict[int, list[Program]] = {}
+    for program in programs:
+        repeats.setdefault(id(program.steps), []).append(program)
+    causes: dict[Hashable, tuple[Finding | Unchecked, list[int]]] = {}
+    for same in repeats.values():
+        seen: Counter[Hashable] = Counter()
+        for result in _check_graph(same[0]):
+            cause = _cause(result)
+            seen[cause] += 1
+            causes.setdefault((cause, seen[cause]), (result, []))[1].extend(p.graph.position for p in same)
+    for result, positions in causes.values():
+        yield _with_repeats(result, sorted(positions)[1:])
     for rule in RULES.values():
         yield from rule.across_graphs(programs) if rule.across_graphs else ()
+
+
+def _check_graph(program: Program) -> Iterator[Finding | Unchecked]:
+    graph = program.graph
+    for rule in RULES.values():
+        if rule.each_graph:
+            yield from rule.each_graph(program)
+            for computation in program.computations.values():
+                yield from (replace(r, file=graph.file, graph=graph.position) for r in rule.each_graph(computation))
+
+
+def _cause(result: Finding | Unchecked) -> Hashable:
+    if isinstance(result, Unchecked):
+        return result.what, result.reason
+    return result.rule, result.message, result.source or tuple(label.text for label in result.labels)
+
+
+def _with_repeats(result: Finding | Unchecked, positions: Sequence[int]) -> Finding | Unchecked:
+    if not positions:
+        return result
+    listed = ", ".join(map(str, positions[:5])) + (f" and {len(positions) - 5:,} more" if positions[5:] else "")
+    remark = f"likewise in graph{'s' if positions[1:] else ''} {listed}"
+    if isinstance(result, Unchecked):
+        return replace(result, reason=f"{result.reason} ({remark})")
+    return replace(result, evidence=(*result.evidence, remark))
 
 
 def needs_comparing(programs: Sequence[Program]) -> bool:

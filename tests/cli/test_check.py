@@ -113,3 +113,10 @@ def test_the_repaired_graph_is_quiet_and_gives_the_right_result(cli):
     assert "[4, 5, 6]" in cli("run", "repaired.txt", "--input", "0=[4,5,6]").stdout
     assert "nothing to reorder" in cli("check", GOOD, "--fix", "other.txt").stderr
     assert not Path("other.txt").exists()
+
+
+def test_a_fault_that_every_step_repeats_is_reported_once(cli):
+    Path("steps.txt").write_text(GOOD.read_text() + BAD.read_text() * 3)
+    findings = json.loads(cli("check", "steps.txt", "--format", "json").stdout)["findings"]
+    (error,) = [finding for finding in findings if finding["severity"] == "error"]
+    assert (error["graph"], error["labels"][0]["line"], error["evidence"][-1]) == (1, 19, "likewise in graphs 2, 3")

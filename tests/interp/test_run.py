@@ -160,3 +160,14 @@ def test_a_registered_op_runs_and_is_verified(monkeypatch):
 def test_something_that_is_no_graph_is_a_clear_error(subject):
     with pytest.raises(lazyir.InputError, match=r"lazyir\.parse"):
         lazyir.check(subject)
+
+
+def test_a_computation_that_calls_itself_is_a_clear_error():
+    body = "{\n  %x = f32[] parameter(0)\n  ROOT %y = f32[] call(%x), to_apply=%again\n}\n"
+    text = f"HloModule m\n\n%again (x: f32[]) -> f32[] {body}\nENTRY %main (x: f32[]) -> f32[] {body}"
+    with pytest.raises(lazyir.InputError, match="calls itself"):
+        lazyir.run(lazyir.parse(text), {0: 1})
+
+
+def test_an_empty_result_is_known_whatever_is_missing_before_it():
+    assert lazyir.run(lazy(*SLICE, "f32[0] xla::select(%1)", "f32[0] aten::neg(%2)"))[0].shape == (0,)

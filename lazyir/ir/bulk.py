@@ -1,0 +1,17 @@
+"""Build many small objects quickly."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def no_cycle_collection() -> Iterator[None]:
+    """Nodes and steps form no cycles, and looking for some among them takes as long as making them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
