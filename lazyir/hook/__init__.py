@@ -1,1 +1,20 @@
-"""Watch a live program. The only package that imports torch or torch_xla."""
+"""Watch a live program. Only this package imports torch, and not before it is needed."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lazyir.hook.magic import load_ipython_extension
+    from lazyir.hook.snapshot import capture
+    from lazyir.hook.watcher import watch
+
+__all__ = ["capture", "load_ipython_extension", "watch"]
+
+_HOMES = {"capture": "snapshot", "load_ipython_extension": "magic", "watch": "watcher"}
+
+
+def __getattr__(name: str) -> Any:
+    """pytest loads this package for its plugin in every run, so importing it must cost nothing."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,61 @@
+"""Run a script or a module as `python` would."""
+
+import os
+import runpy
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from types import FrameType
+
+from lazyir.errors import InputError
+
+_LAUNCHERS = (__file__, runpy.run_path.__code__.co_filename)
+
+
+def require_program(target: str, is_module: bool) -> None:
+    """Raise unless there is such a program. None of it is imported, since that must happen while it is watched."""
+    if not is_module and not os.path.exists(target):
+        raise InputError(f"there is no script {target}; for a module, use `lazyir watch -m {target}`")
+    top = target.partition(".")[0]
+    if is_module and not (top.isidentifier() and (PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top))):
+        raise InputError(f"there is no module {target}")
+
+
+def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
+    """Run it as `__main__`, and return the status with which Python would exit."""
+    sys.argv = [target, *arguments]
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _terminate)
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(target, run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0
+        print(stop.code, file=sys.stderr)
+        return 1
+    except BaseException as error:
+        _show(error)
+        return 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+    return 0
+
+
+def _terminate(number: int, _: FrameType | None) -> None:
+    """A scheduler's SIGTERM would otherwise end the process without a report."""
+    signal.signal(number, signal.SIG_DFL)
+    raise SystemExit(128 + number)
+
+
+def _show(error: BaseException) -> None:
+    """The program's traceback, without the frames of lazyir and its launcher."""
+    if sys.excepthook is not sys.__excepthook__:
+        return sys.excepthook(type(error), error, error.__traceback__)
+    shown, folder = traceback.TracebackException.from_exception(error), os.path.dirname(__file__)
+    shown.stack[:] = [f for f in shown.stack if f.filename not in _LAUNCHERS and os.path.dirname(f.filename) != folder]
+    print("".join(shown.format()), end="", file=sys.stderr)

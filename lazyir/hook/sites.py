@@ -1,0 +1,120 @@
+"""Where in the user's program a call was made."""
+
+import os
+import re
+import runpy
+import sys
+import sysconfig
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+
+from lazyir.ir import Node, Source
+
+_USER, _LIBRARY, _TORCH, _OWN, _LAUNCHER = range(5)
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_TORCH_FILE = re.compile(re.escape(os.path.dirname(torch.__file__)) + r"(_xla)?[/\\]")
+_INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
+_STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
+_CALL_MODULE = torch.nn.Module._call_impl.__code__
+_SCOPE = re.compile(r"\{lazyir(\d+)")
+
+
+class Site(NamedTuple):
+    """A torch function and the place that called it."""
+
+    name: str
+    source: Source | None
+    """The user's own line."""
+    inner: Source | None = None
+    """The line of an installed library that made the call for the user, if one did."""
+    module: str | None = None
+    gradient: bool = False
+    """What is meant is the call's backward pass."""
+
+    def __str__(self) -> str:
+        return f"the gradient of `{self.name}`" if self.gradient else f"`{self.name}`"
+
+
+class Sites:
+    """Finds sites, and names each so that a node's scope leads back to it."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, int] = {}
+        self._scopes: dict[Site, str] = {}
+        self._sites: list[Site] = []
+        self._paths: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
+
+    def here(self, name: str, with_module: bool) -> Site:
+        frame: FrameType | None = sys._getframe(1)
+        inner = user = None
+        while frame:
+            owner = self._owner(frame.f_code)
+            if owner == _LAUNCHER:
+                break
+            if owner == _USER:
+                user = _source(frame)
+                break
+            if owner == _LIBRARY and not inner:
+                inner = _source(frame)
+            frame = frame.f_back
+        return Site(name, user or inner, user and inner, self._module() if with_module else None)
+
+    def stack(self) -> tuple[Source, ...]:
+        """The frames of the watched program, innermost first."""
+        frames = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame and (owner := self._owner(frame.f_code)) != _LAUNCHER:
+            if owner != _OWN:
+                frames.append(_source(frame))
+            frame = frame.f_back
+        return tuple(frames)
+
+    def scope(self, site: Site) -> str:
+        """The unclosed brace is what makes torch-xla 2.2 and later print a node's attributes."""
+        if site not in self._scopes:
+            self._scopes[site] = f"{{lazyir{len(self._sites)}"
+            self._sites.append(site)
+        return self._scopes[site]
+
+    def of(self, node: Node) -> Site | None:
+        """The site that traced `node`."""
+        numbers = _SCOPE.findall(node.scope)
+        return self._sites[int(numbers[-1])] if numbers and int(numbers[-1]) < len(self._sites) else None
+
+    def _owner(self, code: CodeType) -> int:
+        owner = self._owners.get(code.co_filename)
+        if owner is None:
+            owner = self._owners[code.co_filename] = _owner_of(code.co_filename)
+        return owner
+
+    def _module(self) -> str | None:
+        """The running module's path within the outermost running module that holds it."""
+        running = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame:
+            if frame.f_code is _CALL_MODULE:
+                running.append(frame.f_locals["self"])
+            frame = frame.f_back
+        for outer in reversed(running[1:]):
+            if id(running[0]) not in self._paths.get(outer, ()):
+                self._paths[outer] = {id(module): path for path, module in outer.named_modules()}
+            if path := self._paths[outer].get(id(running[0])):
+                return f"{type(outer).__name__}.{path}"
+        return type(running[0]).__name__ if running else None
+
+
+def _source(frame: FrameType) -> Source:
+    return Source(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+
+
+def _owner_of(file: str) -> int:
+    if file == runpy.run_path.__code__.co_filename:
+        return _LAUNCHER
+    if file.startswith(_OWN_FOLDER):
+        return _OWN
+    if _TORCH_FILE.match(file):
+        return _TORCH
+    return _LIBRARY if _INSTALLED.search(file) or file.startswith(_STANDARD_FOLDER) else _USER

@@ -1,0 +1,218 @@
+"""The adapter: every private call into torch-xla, for the releases 2.1 to 2.9."""
+
+import ctypes
+import os
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from threading import local
+from typing import Any
+
+import torch
+import torch_xla
+
+from lazyir.errors import InputError
+from lazyir.hook.arrays import array_of, tensor_of
+from lazyir.hook.calls import Pin, Runs
+from lazyir.hook.lowered import ELIDED, UNREADABLE, Lowered
+from lazyir.ops.dtypes import Array
+
+_C = torch_xla._XLAC
+_FUNCTIONALIZE = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
+_NODE_ID = getattr(_C, "_unique_id_for_ir_and_data", None)
+_READS_A_SCALAR = "aten::_local_scalar_dense"
+
+VERSIONS = {"torch": str(torch.__version__), "torch_xla": str(torch_xla.__version__)}
+
+
+def _current(tensor: torch.Tensor) -> torch.Tensor:
+    """The lazy tensor that a call would find behind `tensor`.
+
+    A view whose base was written is rebuilt when it is next used. Doing that to the user's tensor would change what
+    the next sync computes, so it is done to a shallow copy.
+    """
+    if not torch._is_functional_tensor(tensor):
+        return tensor
+    copy = tensor.data
+    torch._sync(copy)
+    return torch._from_functional_tensor(copy)
+
+
+def _clone(inner: torch.Tensor) -> torch.Tensor:
+    """It shares the node, and keeps it whatever is then done to `inner`."""
+    with torch._C._ExcludeDispatchKeyGuard(_FUNCTIONALIZE), torch.no_grad():
+        return inner.clone()
+
+
+def _read(tensors: Sequence[torch.Tensor]) -> list[Array]:
+    """Only for tensors without a node: any other would be executed, or lose its node."""
+    return [array_of(tensor) for tensor in _C._xla_get_cpu_tensors(tensors)]
+
+
+class _Scope:
+    """A scope ends when its pusher is destroyed, so the pushers are kept where no traceback can hold them."""
+
+    def __init__(self, scopes: "_Scopes", name: str) -> None:
+        self._open, self._name = scopes.open, name
+
+    def __enter__(self) -> None:
+        self._open.append((self._name, _C.profiler.scope_pusher(self._name)))
+
+    def __exit__(self, *_: object) -> None:
+        while self._open and self._open.pop()[0] != self._name:
+            pass  # A scope of the backward pass that an exception left open.
+
+
+class _Scopes(local):
+    def __init__(self) -> None:
+        self.open: list[tuple[str, Any]] = []
+
+
+class Xla:
+    """The `Device` for torch-xla, and access to its graphs."""
+
+    type = "xla"
+
+    def __init__(self) -> None:
+        self._scopes = _Scopes()
+        self._fallbacks: dict[str, int] = {}
+        self.fallbacks()
+
+    def pin(self, tensor: torch.Tensor, previous: Pin | None = None) -> Pin:
+        inner = _current(tensor)
+        key = _NODE_ID(inner) if _NODE_ID else None
+        if previous and key and previous.key == key and previous.dtype == tensor.dtype:
+            return previous
+        pin = Pin(tensor)
+        if "," in key if key else "\nIR: None\n" not in _C._get_xla_tensor_debug_info(inner):
+            pin.handle, pin.key = _clone(inner), key
+            (pin.pending,) = _C._check_tensor_need_materialization([pin.handle])
+        elif tensor.dtype == torch.complex128:
+            pin.lost = UNREADABLE
+        else:
+            (pin.value,) = _read([inner])
+        return pin
+
+    def node_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A tensor with the node of `tensor`, or with an input node if that has none. Drop it before the next sync."""
+        pin = self.pin(tensor)
+        if pin.handle is not None:
+            return pin.handle
+        if pin.value is None:
+            raise InputError(pin.lost)
+        (copy,) = _C._xla_tensors_from_aten([tensor_of(pin.value, tensor.dtype)], [str(tensor.device)])
+        return _clone(_current(copy))
+
+    def is_pending(self, tensor: torch.Tensor) -> bool:
+        return bool(_C._check_tensor_need_materialization([_current(tensor)])[0])
+
+    def returned(self, tensor: torch.Tensor) -> Array | None:
+        """What the device computed for `tensor`, if that can be had without running anything."""
+        inner = _current(tensor)
+        readable = "\nIR: None\n" in _C._get_xla_tensor_debug_info(inner) and tensor.dtype != torch.complex128
+        return _read([inner])[0] if readable else None
+
+    def seed(self) -> Hashable:
+        return int(_C._xla_get_rng_seed(""))
+
+    def runs(self) -> Runs:
+        return Runs(_C._xla_counter_value("CachedCompile") or 0, _C._xla_counter_value("UncachedCompile") or 0)
+
+    def autocasts(self) -> bool:
+        return bool(torch.is_autocast_xla_enabled())
+
+    def scope(self, name: str) -> _Scope:
+        return _Scope(self._scopes, name)
+
+    @contextmanager
+    def unscoped(self) -> Iterator[None]:
+        """A sync raises inside a scope, and a hook of the backward pass may sync."""
+        names = [name for name, _ in self._scopes.open]
+        while self._scopes.open:
+            self._scopes.open.pop()
+        try:
+            yield
+        finally:
+            for name in names:
+                self.scope(name).__enter__()
+
+    def fallbacks(self) -> list[str]:
+        names = [name for name in _C._xla_counter_names() if name.startswith("aten::") and name != _READS_A_SCALAR]
+        earlier, self._fallbacks = self._fallbacks, {name: _C._xla_counter_value(name) or 0 for name in names}
+        return [name for name, count in self._fallbacks.items() if count > earlier.get(name, 0)]
+
+    def hardware(self) -> str:
+        """`CPU`, `TPU`, `CUDA`, ..."""
+        return str(_C._xla_real_devices([_C._xla_get_default_device()])[0].partition(":")[0])
+
+    def replicas(self) -> int:
+        return max(1, int(_C._xla_get_replication_devices_count()))
+
+    def pending_count(self, device: str) -> int:
+        """How many results the next sync will have."""
+        return sum(_C._check_device_tensor_need_materialization(device))
+
+    def wait(self) -> None:
+        """Until then the results of the last sync are placeholders, which cannot be lowered."""
+        _C._xla_wait_device_ops([])
+
+    def lazy_text(self, handles: Sequence[torch.Tensor]) -> str:
+        return str(_C._get_xla_tensors_text(handles))
+
+    def hlo_text(self, handles: Sequence[torch.Tensor]) -> str:
+        """Its root is the tuple of `handles`, which must all have a node."""
+        return str(_C._get_xla_tensors_hlo(handles))
+
+    def lower(self, handles: Sequence[torch.Tensor]) -> Lowered:
+        """All that it takes to run the graph of `handles` elsewhere. Call it before a sync donates the inputs."""
+        _, parameters = _C._get_tensors_xla_device_data_node(handles)
+        if not hasattr(_C, "lowering"):
+            text = self.hlo_text(handles)
+            return Lowered(text, _read(parameters), lazy_text=self.lazy_text(handles) if ELIDED in text else "")
+        context = _C.lowering.LoweringContext()
+        context.build(list(handles))
+        proto = bytes(context.hlo())
+        text = _C._xla_computation_text(_C._xla_op_computation_from_module_proto("lazyir", proto))
+        return Lowered(text, _read(parameters), proto, json=context.hlo_json() if ELIDED in text else "")
+
+    def cache_key(self, handles: Sequence[torch.Tensor]) -> Hashable:
+        """Equal for graphs that the cache of executables cannot tell apart."""
+        return bytes(_C._get_graph_hash(handles))
+
+    def run_afresh(self, proto: bytes, inputs: Sequence[torch.Tensor]) -> list[Array]:
+        """Compile and run a module. The program would see this in its metrics, so it must have ended."""
+        computation = _C._xla_op_computation_from_module_proto("lazyir", proto)
+        on_device = _C._xla_tensors_from_aten(inputs, [_C._xla_get_default_device()] * len(inputs))
+        return _read(_C._xla_user_computation("xla::_op_lazyir", on_device, computation))
+
+    @contextmanager
+    def debugging(self) -> Iterator[None]:
+        """Nodes that are traced inside keep their scope, and HLO that is lowered inside names each op's node."""
+        if hasattr(_C, "_set_ir_debug"):
+            earlier, switch = _C._get_ir_debug(), _C._set_ir_debug
+        else:
+            os.environ.setdefault("XLA_HLO_DEBUG", "1")  # Read once, when the first node is lowered.
+            flag = ctypes.c_bool.in_dll(ctypes.CDLL(torch._C.__file__), "FLAGS_torch_lazy_ir_debug")
+            earlier, switch = flag.value, partial(setattr, flag, "value")
+        switch(True)
+        try:
+            yield
+        finally:
+            switch(earlier)
+
+    @contextmanager
+    def intercepting(self, step: Callable[..., None], sync: Callable[..., None]) -> Iterator[None]:
+        """Route each end of a step to `step(run, device)`, and each sync of some tensors to `sync(run, tensors)`."""
+        marker, multi = _C._xla_step_marker, _C._xla_sync_multi
+
+        def step_marker(device: str = "", *args: Any, **kwargs: Any) -> None:
+            step(lambda: marker(device, *args, **kwargs), device)
+
+        def sync_multi(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> None:
+            sync(lambda: multi(tensors, *args, **kwargs), tensors)
+
+        _C._xla_step_marker, _C._xla_sync_multi = step_marker, sync_multi
+        try:
+            yield
+        finally:
+            _C._xla_step_marker, _C._xla_sync_multi = marker, multi
