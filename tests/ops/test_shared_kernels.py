@@ -27,16 +27,18 @@ def elements_under(place, window, lengths):
             yield tap, index
 
 
-@pytest.mark.parametrize("piece", [8, 1 << 18])
+@pytest.mark.parametrize("piece", [8, 1 << 19])
 def test_convolution_is_the_sum_over_each_window(piece, monkeypatch):
     monkeypatch.setattr(convolution, "_PIECE", piece)
     monkeypatch.setattr(convolution, "_LEAST_COLUMNS", 2)
     rng = np.random.default_rng(piece)
-    for _ in range(150):
+    for _ in range(100):
         rank, groups, by_batch = rng.integers(3), int(rng.integers(1, 4)), rng.random() < 0.3
         window = [random_span(rng)._replace(reversed=rng.random() < 0.3) for _ in range(rank)]
         lengths = rng.integers(1, 8, rank).tolist()
         batch, features, outputs = rng.integers(1, 4, 3)
+        if rng.random() < 0.3:
+            features, window = 4 * outputs, [span._replace(stride=1) for span in window]
         x = rng.normal(size=(batch, groups, features, *lengths))
         weight = rng.normal(size=(groups, outputs, features, *(span.size for span in window)))
         expected = np.zeros((batch, groups, outputs, *window_counts(lengths, window)))

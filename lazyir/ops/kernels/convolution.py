@@ -9,9 +9,9 @@ import numpy as np
 
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.dot import matmul
-from lazyir.ops.kernels.windows import Span, Window, sliding, window_counts
+from lazyir.ops.kernels.windows import Span, Window, last, pad_for, sliding, window_counts
 
-_PIECE = 1 << 18
+_PIECE = 1 << 19
 """How many elements of patches to copy at a time."""
 _LEAST_COLUMNS = 512
 """With fewer, BLAS spends its time on packing the weights."""
@@ -50,14 +50,47 @@ def convolve(
     weight = np.flip(weight, tuple(dim for dim, span in enumerate(window, 3) if span.reversed))
     counts = window_counts(lengths, window)
     result = np.zeros((x.shape[0], *weight.shape[:2], *counts), dtype)
-    for phase in product(*map(_phases, window, lengths)):
+    narrows = 4 * weight.shape[1] <= weight.shape[2] and 1 < math.prod(weight.shape[3:]) <= math.prod(counts)
+    if result.size and x.size:
+        spreads = narrows and all(span.stride == 1 for span in window)
+        (_spread_products if spreads else _fill_by_phases)(result, x, weight, window)
+    result = result.reshape(x.shape[0], rhs.shape[0], *counts)
+    return result.transpose(np.argsort(dimensions.out)) if dimensions else result
+
+
+def _spread_products(result: Array, x: Array, weight: Array, window: Window) -> None:
+    """With few outputs for many features it is cheaper to multiply first, and then shift and add the products.
+
+    Here and below, operands are `[batch, group, feature, ...]` and `[group, output, feature, ...]`.
+    """
+    batch, groups, features, *lengths = x.shape
+    outputs, plane = weight.shape[1], math.prod(lengths)
+    reached = [Span(1, 1, s.reach - 1, 0, s.base_dilation).padded(n) for s, n in zip(window, lengths, strict=True)]
+    margins = [Span(low=span.low - span.reach + 1, high=span.high - span.reach + 1) for span in window]
+    rows = np.moveaxis(weight, (3, 1, 2), (0, -2, -1))
+    rows = rows.reshape(len(rows), groups, -1, features)
+    for samples in _pieces(batch, _PIECE // (rows[0, ..., 0].size * plane)):
+        some = x[samples].reshape(-1, groups, features, plane)
+        sums = np.zeros((len(some), groups, outputs, *reached), result.dtype)
+        for first, matrices in enumerate(rows):
+            products = matmul(matrices, some).reshape(len(some), groups, -1, outputs, *lengths)
+            for number, others in enumerate(np.ndindex(weight.shape[4:])):
+                sums[last(list(map(_reached_by, (first, *others), window, lengths)))] += products[:, :, number]
+        result[samples] = pad_for(sums, margins, 0)
+
+
+def _reached_by(tap: int, span: Span, length: int) -> slice:
+    start = span.reach - 1 - tap * span.dilation
+    return slice(start, start + length * span.base_dilation, span.base_dilation)
+
+
+def _fill_by_phases(result: Array, x: Array, weight: Array, window: Window) -> None:
+    for phase in product(*map(_phases, window, x.shape[3:])):
         places, kept, spans = zip(*phase, strict=True) if phase else ((), (), ())
-        part, taps = result[(..., *places)], weight[(..., *kept)]
+        part, taps = result[last(places)], weight[last(kept)]
         if part.size and taps.size:
             long_window = math.prod(taps.shape[3:]) > math.prod(part.shape[3:])
             (_sum_over_features if long_window else _fill_by_rows)(part, x, taps, spans)
-    result = result.reshape(x.shape[0], rhs.shape[0], *counts)
-    return result.transpose(np.argsort(dimensions.out)) if dimensions else result
 
 
 def _phases(span: Span, length: int) -> list[tuple[slice, slice, Span]]:
@@ -88,7 +121,7 @@ def _pieces(total: int, step: int) -> Iterator[slice]:
 
 
 def _fill_by_rows(result: Array, x: Array, weight: Array, window: Window) -> None:
-    """The usual case. Operands are `[batch, group, feature, ...]` and `[group, output, feature, ...]`."""
+    """The usual case: patches are copied along the rows of the result."""
     batch, groups, outputs, *counts = result.shape
     rank, depth, plane = len(window), weight[0, 0].size, math.prod(counts)
     matrices = np.ascontiguousarray(weight).reshape(groups, outputs, depth)
