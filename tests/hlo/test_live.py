@@ -54,7 +54,10 @@ def test_native_dropout():
     "program",
     [
         torch.maximum,
-        lambda x, y: torch.minimum(torch.ones_like(y), y),
+        pytest.param(
+            lambda x, y: torch.minimum(torch.ones_like(y), y),
+            marks=pytest.mark.skipif(VERSION < (2, 2), reason="the XLA of 2.1 leaves the constant first"),
+        ),
         lambda x, y: y.amax(0),
         lambda x, y: y.argmax(),
         lambda x, y: x.scatter_reduce(0, torch.arange(80).to(x.device), y, "amax"),
@@ -95,8 +98,9 @@ def test_built_opcodes(name):
     agrees(registry.register(name, BUILT[name]), randn(3, 41), forms=["hlo"])
 
 
-def test_collectives_as_torch_xla_prints_and_lowers_them():
+def test_collectives_as_torch_xla_prints_and_lowers_them(monkeypatch):
     """The CPU device has one replica, so both dialects are held against NumPy."""
+    monkeypatch.setenv("XLA_ALWAYS_ALLREDUCE", "1")
     groups, device = [[0, 1], [2, 3]], torch_xla._XLAC._xla_get_default_device()
     with _attributes_printed() if VERSION >= (2, 2) else contextlib.nullcontext():
         y = xm.reduce_scatter("sum", torch.zeros(2, 4).to(device), 0.5, 1, 2, groups, pin_layout=False)

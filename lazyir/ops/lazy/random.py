@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lazyir.errors import Assumption, Undetermined
-from lazyir.ir import Shape
+from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, is_complex, is_float, is_integer, numpy_type, widen
 from lazyir.ops.kernels import random
@@ -79,13 +79,13 @@ def normal(mean: Array, std: Array, seed: Array, *, ctx: Context) -> Any:
     return mean + noise * std
 
 
-def _bernoulli(probability: Array, seed: int, shape: Shape) -> Any:
-    return _uniform(seed, shape, 0, 1, coarse=True) < _rounded(probability, shape.dtype)
+def _bernoulli(probability: Array, seed: int, shape: Shape, era: Era | None) -> Any:
+    return _uniform(seed, shape, 0, 1, coarse=era not in ("1.x", "2.0-2.1")) < _rounded(probability, shape.dtype)
 
 
 @op("aten::bernoulli", shape=_drawn_shape)
-def bernoulli(probability: Array, seed: Array, *, out: Shape, ctx: Context) -> Any:
-    return _bernoulli(probability, _key(seed, ctx), ctx.step.reading.inputs[0].sized(out.dims))
+def bernoulli(probability: Array, seed: Array, *, out: Shape, era: Era | None, ctx: Context) -> Any:
+    return _bernoulli(probability, _key(seed, ctx), ctx.step.reading.inputs[0].sized(out.dims), era)
 
 
 @op("aten::exponential", shape=_drawn_shape)
@@ -127,13 +127,15 @@ def _with_noise_shape(x: Shape, seed: Shape) -> Shape:
 
 
 @op("aten::native_dropout", shape=_with_noise_shape, unprinted=("p", "train"))
-def native_dropout(x: Array, seed: Array, *, p: float, train: bool = True, ctx: Context) -> tuple[Any, Any]:
+def native_dropout(
+    x: Array, seed: Array, *, p: float, train: bool = True, era: Era | None, ctx: Context
+) -> tuple[Any, Any]:
     """Unlike PyTorch, the lowering scales by 1/p, and its mask holds that factor."""
     if not train:
         return x, np.ones_like(x)
     shape = ctx.step.reading.inputs[0]
     kept = _rounded(np.float32(1) - np.float32(p), shape.dtype)
-    mask = _bernoulli(kept, _key(seed, ctx), shape).astype(x.dtype)
+    mask = _bernoulli(kept, _key(seed, ctx), shape, era).astype(x.dtype)
     if p > 0:
         mask /= _rounded(1 - kept, shape.dtype)
     return x * mask, mask
