@@ -132,7 +132,7 @@ class _Arrangement:
         edges = {(owner[o], owner[i]) for bucket in buckets for i in bucket for o in self.operands[i]}
         # A repeat that is a small share of the whole is found again inside the group that gets it.
         repeats = [
-            _aligned(repeat, edges)
+            _layer_ends(repeat, edges)
             for repeat in tandem_repeats(tokens, before, before[-1] // 8)
             if before[repeat.start + repeat.period] - before[repeat.start] >= _SMALLEST_LAYER
         ]
@@ -148,7 +148,7 @@ class _Arrangement:
                 return [*self._stacked(feeders), self.items[buckets[-1][-1]]]
             parts = max(2, min(-(-4 * sum(map(len, buckets)) // (3 * MOST_BOXES)), room // 2))
             return [self._group(between(*span)) for span in pairwise(_cuts(before, edges, parts))]
-        ends = [0, *(end for r in repeats for end in (r.start, r.start + r.times * r.period)), len(buckets)]
+        ends = [0, *(end for repeat in repeats for end in (repeat[0], repeat[-1])), len(buckets)]
         gaps = [between(start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True)]
         loose = sum(map(len, gaps)) + len(repeats) <= room * 2 // 3
         result: list[Item] = []
@@ -157,8 +157,7 @@ class _Arrangement:
                 part = list(run)  # A large group stays in sight, with its name.
                 result += [self.items[index] for index in part] if loose or len(part) < 3 else [self._group(part)]
             if repeat:
-                starts = [repeat.start + number * repeat.period for number in range(repeat.times + 1)]
-                layers = [self._group(between(*span), f"layer {n}") for n, span in enumerate(pairwise(starts), 1)]
+                layers = [self._group(between(*span), f"layer {n}") for n, span in enumerate(pairwise(repeat), 1)]
                 result.append(_stack(layers, "layers"))
         return result
 
@@ -187,11 +186,14 @@ def _crossings(length: int, edges: set[tuple[int, int]], reach: int) -> list[int
     return list(accumulate(change))
 
 
-def _aligned(repeat: Repeat, edges: set[tuple[int, int]]) -> Repeat:
-    """`repeat`, slid within its slack so that its layers part where the graph is narrowest."""
+def _layer_ends(repeat: Repeat, edges: set[tuple[int, int]]) -> list[int]:
+    """Where the layers part. Slack that is nearly a layer is one; less is used to part where the graph is narrowest."""
+    ends = [repeat.start + number * repeat.period for number in range(repeat.times + 1)]
+    if 4 * repeat.slack >= 3 * repeat.period:
+        return [*ends, ends[-1] + repeat.slack]
     crossings = _crossings(max(stop for _, stop in edges) + 1, edges, repeat.period)
-    slide = min(range(repeat.slack + 1), key=lambda slide: crossings[repeat.start + repeat.period + slide])
-    return repeat._replace(start=repeat.start + slide, slack=0)
+    slide = min(range(repeat.slack + 1), key=lambda slide: crossings[ends[1] + slide])
+    return [end + slide for end in ends]
 
 
 def _cuts(before: Sequence[int], edges: set[tuple[int, int]], parts: int) -> list[int]:

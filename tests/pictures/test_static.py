@@ -172,5 +172,6 @@ def test_networkx_gets_every_node_and_operand():
 
 def test_the_picture_in_the_readme_is_current(monkeypatch):
     monkeypatch.chdir(ROOT)
-    committed = (ROOT / "docs/images/resize_then_copy_bad.svg").read_text(encoding="utf-8")
-    assert Picture(lazyir.show(lazyir.load("samples/resize_then_copy_bad.txt"))).text == Picture(committed).text
+    sample, image = "samples/resize_then_copy_bad.txt", "docs/images/resize_then_copy_bad.svg"
+    committed = Picture((ROOT / image).read_text(encoding="utf-8"))
+    assert Picture(lazyir.show(lazyir.load(sample))).text == committed.text, f"run: lazyir show {sample} -o {image}"
