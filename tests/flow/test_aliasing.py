@@ -6,7 +6,7 @@ import pytest
 import lazyir
 from lazyir.ops.strides import Strided
 from tests.flow.reports import faults, stripped
-from tests.graphs import data, lazy
+from tests.graphs import ROOT, data, lazy
 
 GAPPED = "stride=(4, 1), storage_offset=1"
 READ = f"f32[2,2] aten::as_strided(%0), size=(2, 2), {GAPPED}"
@@ -161,3 +161,12 @@ def test_padding_that_values_may_overwrite_is_unchecked():
     lines = [data("f32[1]"), "f32[3] aten::resize(%0), size=(3)", data("pred[3]"), "f32[3] aten::where(%2, %0, %1)"]
     assert verdicts(*lines) == []
     assert unchecked(*lines)["padding-in-result"] == ("%1",)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "nodes"),
+    [("resize_matrix", "update-before-resize", ["%2", "%3", "%4"]), ("strided_write", "misplaced-write", ["%3"])],
+)
+def test_recorded_samples(name, rule, nodes):
+    findings = faults(lazyir.load(ROOT / "samples" / f"{name}.txt"))
+    assert [(finding.rule, finding.severity, finding.nodes) for finding in findings] == [(rule, "error", nodes)]

@@ -92,6 +92,13 @@ def test_it_is_found_and_repaired_at_any_rank_with_ops_in_between(form):
             assert np.array_equal(lazyir.run(repaired, {0: ids(new)})[0], expected), lines
 
 
+@pytest.mark.parametrize("line", ["aten::cumsum({}), dim=0", "aten::flip({}), dims=(0)", "my::kernel({})"])
+def test_an_op_that_cannot_be_widened_keeps_its_old_size_in_the_repair(line):
+    (finding,) = faults(lazy(*narrowed_write([2], [3], [f"s64[2] {line}"])))
+    assert finding.rule == RULE
+    assert finding.evidence[1] == finding.evidence[0].replace("as traced", "with the resize first")[:-2] + "%0[2]]"
+
+
 def test_growing_from_nothing():
     (finding,) = faults(lazy(*narrowed_write([0], [1])))
     assert finding.evidence == ("as traced: [0]", "with the resize first: [%0[0]]")
@@ -120,6 +127,8 @@ def test_a_long_chain_needs_no_recursion():
         (["s64[2] xla::select(%6), dim=0, start=0, end=4, stride=2"], False),
         (["s64[3] xla::select(%6), dim=0, start=0, end=5, stride=2"], True),
         (["s64[5] aten::flip(%6), dims=(0)", "s64[3] aten::resize(%7), size=(3)"], True),
+        (["s64[5] aten::roll(%6), shifts=(1), dims=(0)"], True),
+        (["s64[7] aten::constant_pad_nd(%6), pad=(1, 1), value=0"], True),
         (["s64[] aten::sum(%6), dimensions=(0), keep_reduced_dimensions=0, dtype=-1"], True),
     ],
 )

@@ -29,7 +29,7 @@ class Spread(NamedTuple):
         return Spread(blocks, max((block.least for block in blocks), default=0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Visit:
     """The followed elements in one value, and how they got there."""
 

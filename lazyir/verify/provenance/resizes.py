@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lazyir.ops.program import Program, Step
 from lazyir.verify.provenance.blocks import Blocks, covered_by
-from lazyir.verify.provenance.wiring import INDEXED_UPDATES, READS, RESHAPES, UPDATES, wiring
+from lazyir.verify.provenance.wiring import READS, RESHAPES, UPDATES, wiring
 
 _MOST_KEPT = 8
-_IN_PLACE = {*INDEXED_UPDATES, "aten::where", "aten::masked_fill", "aten::masked_scatter", "aten::tril", "aten::triu"}
 
 
 class Cut(NamedTuple):
@@ -31,7 +30,7 @@ class Window(NamedTuple):
     places: Blocks | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Narrowed:
     """A value that is a shrunk tensor in a later state, or a base that it was written back into."""
 
@@ -74,8 +73,10 @@ def sizes_of(resize: Step) -> tuple[int, int]:
 
 def resizes(program: Program, *, growing: bool) -> list[Step]:
     """The resizes that add elements, or else those that drop some."""
-    steps = [step for step in program.named("aten::resize") if wiring(step.reading).links is not None]
-    return [step for step in steps if (sizes := sizes_of(step))[0] != sizes[1] and (sizes[0] < sizes[1]) == growing]
+    readings = [r for r in program.by_reading if r.name == "aten::resize" and wiring(r).links is not None]
+    sign = 1 if growing else -1
+    chosen = [r for r in readings if sign * (r.outputs[0].size - r.inputs[0].size) > 0]
+    return sorted((step for r in chosen for step in program.by_reading[r]), key=lambda step: step.number)
 
 
 def write_back(program: Program, step: Step) -> Step | None:
@@ -111,10 +112,12 @@ def _find_losses(program: Program) -> Iterator[Loss]:
             before = next((state for state in states.get(step.args[0].step, ()) if not state.inside), None)
             old, new = sizes_of(step)
             cuts = before.cuts if before else ()
-            if before and (lost := tuple(cut._replace(stop=min(cut.stop, new)) for cut in cuts if cut.start < new)):
+            if before and (
+                lost := tuple(Cut(cut.shrink, cut.start, min(cut.stop, new)) for cut in cuts if cut.start < new)
+            ):
                 yield Loss(step, lost, before)
             kept = [Cut(step, new, old), *cuts][:_MOST_KEPT]
-            cuts = tuple(cut._replace(start=max(cut.start, new)) for cut in kept if cut.stop > new)
+            cuts = tuple(Cut(cut.shrink, max(cut.start, new), cut.stop) for cut in kept if cut.stop > new)
             found = [Narrowed(step, cuts, previous=before)] if cuts else []
         else:
             found = _carried(step, states)
@@ -128,12 +131,14 @@ def _find_losses(program: Program) -> Iterator[Loss]:
 def _carried(step: Step, states: Mapping[int, list[Narrowed]]) -> list[Narrowed]:
     """What the value of `step` is, given what its operands are. An update's new data counts before its old."""
     reading, wired = step.reading, wiring(step.reading)
-    if len(reading.outputs) > 1 or reading.problem or (wired.kind in ("mix", "open") and reading.name not in _IN_PLACE):
+    if len(reading.outputs) != 1 or len(reading.inputs) != len(step.args):
         return []
     out = reading.outputs[0].size
     found: dict[tuple[Window, ...], Narrowed] = {}
     for operand, ref in reversed(list(enumerate(step.args))):
         size = reading.inputs[operand].size
+        if wired.kind in ("mix", "open") and reading.inputs[operand].dims != reading.outputs[0].dims:
+            continue
         for state in states.get(ref.step, ()):
             if size == out:
                 inside = state.inside
@@ -143,7 +148,7 @@ def _carried(step: Step, states: Mapping[int, list[Narrowed]]) -> list[Narrowed]
                 inside = state.inside[:-1]
             else:
                 continue
-            found.setdefault(inside, replace(state, step=step, inside=inside, operand=operand, previous=state))
+            found.setdefault(inside, Narrowed(step, state.cuts, inside, operand, state))
     return list(found.values())[:_MOST_KEPT]
 
 

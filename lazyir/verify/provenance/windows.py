@@ -80,7 +80,8 @@ def mismatches(program: Program) -> list[Mismatch]:
             window = strided_window(reading)
             if window and not window.is_dense and window.end <= reading.inputs[0].size:
                 groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
-        prover, found = _Prover(program, [step for steps in groups.values() for step in steps]), []
+        prover = _Prover(program, [step for steps in groups.values() for step in steps])
+        found: list[Mismatch] = []
         for (window, _), steps in groups.items():
             found += prover.examine(window, steps, prove=len(found) < evidence.MOST_FINDINGS)
         _MISMATCHES[program] = found

@@ -81,6 +81,8 @@ def wiring(reading: Reading) -> Wiring:
         return Wiring("open")
     if name in ELEMENTWISE:
         return Wiring("elementwise", _filled(_broadcast(reading)))
+    if name == "aten::roll" or (name == "aten::constant_pad_nd" and _only_adds(reading)):
+        return Wiring("move")
     if name not in _MOVES:
         return Wiring("mix" if name in _MIXING and len(reading.outputs) == 1 else "open")
     kind: Literal["move", "update"] = "update" if name in UPDATES else "move"
@@ -116,6 +118,10 @@ def view_of(reading: Reading) -> Shape:
 def is_fill(reading: Reading) -> bool:
     """Whether the node repeats one scalar."""
     return reading.name == "aten::expand" and wiring(reading).kind == "move" and not reading.inputs[0].rank
+
+
+def _only_adds(pad: Reading) -> bool:
+    return "pad" not in pad.missing and min(pad.attrs["pad"], default=0) >= 0
 
 
 def _filled(links: Iterable[Link]) -> tuple[Link, ...]:

@@ -31,7 +31,7 @@ RULE = rule(
 
     It is an error if an element of a result is shown to come from the wrong place, and otherwise a warning.
 
-    Slice the tensor instead. With functionalization, torch-xla 2.9 reads such views correctly.
+    Slice the tensor instead. With functionalization, torch-xla 2.9 gathers such views by `take`, which is right.
     """,
     bad="""
     IR {

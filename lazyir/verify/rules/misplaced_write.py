@@ -2,7 +2,7 @@
 
 import math
 
-from lazyir.ops.program import Program, Step
+from lazyir.ops.program import Program, Reading, Step
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.provenance.forward import unknown
 from lazyir.verify.provenance.windows import WRITE, mismatches, without_strides
@@ -18,7 +18,9 @@ def _check(program: Program) -> Results:
         if mismatch.kind == "write":
             message = f"the strides {mismatch.window.strides} leave gaps, but torch-xla writes one solid run"
             yield mismatch.finding(RULE, program, message, "this lands on the wrong elements", _REMEDY)
-    writes = [step for step in program.named(WRITE) if _may_be_solid_part(step)]
+    scattered = {dims for reading in program.by_reading for dims in _scattered(reading)}
+    readings = [r for r in program.by_reading if _may_be_solid_part(r) and r.inputs[1].dims in scattered]
+    writes = (step for reading in readings for step in program.by_reading[reading])
     reads = {write.number: read for write in writes if (read := _gapped_read(program, write))}
     for group in by_line(program.steps[number] for number in reads):
         yield RULE.finding(
@@ -34,11 +36,12 @@ def _check(program: Program) -> Results:
         yield RULE.unchecked(program, steps, unknown(steps[0]))
 
 
-def _may_be_solid_part(write: Step) -> bool:
+def _may_be_solid_part(reading: Reading) -> bool:
     """Whether it writes a part of its target, and printed strides do not already show gaps."""
-    reading, window = write.reading, strided_window(write.reading)
-    partial = not reading.problem and 1 < reading.inputs[1].size < reading.inputs[0].size
-    return partial and (window is None or window.is_dense)
+    if reading.name != WRITE or wiring(reading).kind != "update":
+        return False
+    window = strided_window(reading)
+    return 1 < reading.inputs[1].size < reading.inputs[0].size and (window is None or window.is_dense)
 
 
 def _gapped_read(program: Program, write: Step) -> Step | None:
@@ -49,7 +52,7 @@ def _gapped_read(program: Program, write: Step) -> Step | None:
         name = step.reading.name
         if step.reading.problem or not step.args:
             break
-        if step.args[0] == write.args[0] and (_is_column(step, dims) or _is_take(step, dims)):
+        if step.args[0] == write.args[0] and dims in _scattered(step.reading):
             return step
         if name not in (*RESHAPES, *UPDATES, *INDEXED_UPDATES) and wiring(step.reading).kind != "elementwise":
             break
@@ -57,20 +60,19 @@ def _gapped_read(program: Program, write: Step) -> Step | None:
     if write.reading.certain:
         return None
     later = (program.steps[number] for number in program.users[write.number])
-    return next((step for step in later if _is_take(step, dims) and step.args[0].step == write.number), None)
+    takes = (step for step in later if step.reading.name == "aten::take" and step.args[0].step == write.number)
+    return next((step for step in takes if dims in _scattered(step.reading)), None)
 
 
-def _is_take(step: Step, dims: tuple[int, ...]) -> bool:
-    return step.reading.name == "aten::take" and not step.reading.problem and step.reading.outputs[0].dims == dims
-
-
-def _is_column(step: Step, dims: tuple[int, ...]) -> bool:
-    """Whether `step` takes one index of an inner dimension, which leaves the sizes `dims`."""
-    if step.reading.name != "xla::select":
-        return False
-    whole, part = step.reading.inputs[0].dims, step.reading.outputs[0].dims
+def _scattered(reading: Reading) -> list[tuple[int, ...]]:
+    """The sizes of the views that this may read from scattered places: by `take`, or at one inner index."""
+    if reading.problem or reading.name not in ("aten::take", "xla::select"):
+        return []
+    whole, part = reading.inputs[0].dims, reading.outputs[0].dims
+    if reading.name == "aten::take":
+        return [part]
     inner = [dim for dim, size in enumerate(part) if size == 1 < whole[dim] and math.prod(part[:dim]) > 1]
-    return any(part[:dim] + part[dim + 1 :] == dims for dim in inner)
+    return [part[:dim] + part[dim + 1 :] for dim in inner]
 
 
 RULE = rule(

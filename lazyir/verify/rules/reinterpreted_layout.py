@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lazyir.ops.program import Program, Step
+from lazyir.ops.program import Program, Reading, Step
 from lazyir.ops.strides import Strided
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.provenance.windows import READ, WRITE
@@ -28,16 +28,29 @@ class Mixup(NamedTuple):
 def _check(program: Program) -> Results:
     alike: dict[tuple[str, str], list[Step]] = {}
     sources: dict[int, Step] = {}
-    for reading, steps in program.by_reading.items():
-        if reading.name in (*_RESHAPES, READ, WRITE) and reading.op and not reading.problem:
-            for step in steps if 2 <= reading.outputs[0].rank <= 5 else ():
-                if mixup := _by_strides(program, step) or _by_sizes(program, step):
-                    sources[step.number] = mixup.source
-                    alike.setdefault((mixup.message, mixup.remedy), []).append(step)
+    for step in (step for reading in _suspects(program) for step in program.by_reading[reading]):
+        if mixup := _by_strides(program, step) or _by_sizes(program, step):
+            sources[step.number] = mixup.source
+            alike.setdefault((mixup.message, mixup.remedy), []).append(step)
     for (message, remedy), steps in alike.items():
         for group in by_line(steps):
             labels = (group[0], "no element moves here"), (sources[group[0].number], "the data is laid out here")
             yield RULE.finding(program, message, *labels, evidence=likewise(group), remedy=remedy)
+
+
+def _suspects(program: Program) -> Iterator[Reading]:
+    """The readings whose sizes allow a mixup, so that the nodes of all others need no look."""
+    reshapes = [reading for reading in program.by_reading if _is_reshape(reading)]
+    before = {reading.inputs[reading.name == WRITE].dims for reading in reshapes}
+    after = {form for dims in before for form in _channels_last_forms(dims, certainly_image=True)}
+    for reading in reshapes:
+        new = reading.outputs[0].dims
+        if new in after or not before.isdisjoint(_channels_last_forms(new, certainly_image=True)):
+            yield reading
+    for reading in program.by_reading:
+        window = strided_window(reading)
+        if window and window.rank in (4, 5) and not window.is_contiguous:
+            yield reading
 
 
 def _by_strides(program: Program, step: Step) -> Mixup | None:
@@ -58,10 +71,10 @@ def _by_strides(program: Program, step: Step) -> Mixup | None:
 
 
 def _by_sizes(program: Program, step: Step) -> Mixup | None:
-    if not _is_reshape(step):
+    if not _is_reshape(step.reading):
         return None
     new, users = step.node.shape.dims, [program.steps[number] for number in program.users[step.number]]
-    if users and step.node.root is None and all(map(_is_reshape, users)):
+    if users and step.node.root is None and all(_is_reshape(user.reading) for user in users):
         return None  # Only the end of a chain of reshapes has any effect.
     earlier = list(_reshaped(program, step))
     if any(dims == new for _, dims in earlier):
@@ -77,8 +90,7 @@ def _by_sizes(program: Program, step: Step) -> Mixup | None:
     return None
 
 
-def _is_reshape(step: Step) -> bool:
-    reading = step.reading
+def _is_reshape(reading: Reading) -> bool:
     if reading.problem or reading.name not in (*_RESHAPES, READ, WRITE) or reading.op is None:
         return False
     if reading.name in _RESHAPES:
@@ -93,7 +105,7 @@ def _reshaped(program: Program, step: Step) -> Iterator[tuple[Step, Dims]]:
         ref = step.args[step.reading.name == WRITE]
         step = program.steps[ref.step]
         yield step, program.shape_of(ref).dims
-        if not _is_reshape(step):
+        if not _is_reshape(step.reading):
             return
 
 

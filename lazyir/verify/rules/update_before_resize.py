@@ -54,7 +54,9 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
         message = f"a view was {narrowed} written back over {new:,}"
         remedy = "take a smaller view with a slice or `narrow`, not with `resize_`"
     if arrival.previous:
-        labels.append((grow, f"{evidence.described(grow.node.shape, run(loss.start, loss.stop), 'it')} padding"))
+        labels.append(
+            (grow, f"{evidence.described(grow.node.shape, run(loss.start, loss.stop), grow.node.name)} padding")
+        )
     labels.append((program.steps[arrival.ref.step], evidence.arrival_remark(program, arrival, "padding")))
     source = program.steps[chain[0].step.args[0].step]
     placed, _ = arrival.last_placed()
@@ -83,7 +85,7 @@ def _both_orders(program: Program, repaired: Program, visit: Visit, is_result: b
         cells = [origin(graph, ref, position) for position in positions]
         return f"[{', '.join(['...'] * (start > 0) + cells + ['...'] * (positions.stop < shape.size))}]"
 
-    where = [] if is_result and not start else [f"the elements from {name}{subscript(shape, start)} on are"]
+    where = [] if is_result and not start else [f"in row-major order from {name}{subscript(shape, start)}:"]
     traced, reordered = listed(program, visit.ref), listed(repaired, repaired.find(name))
     return [*where, f"as traced: {traced}", f"with the resize first: {reordered}"]
 
