@@ -17,7 +17,7 @@ _TAGS = (
     r"(?:, scope=([^,]*(?=, (?:location|xla_shape)=)|[^\s,(\[{]*(?=, \w+=|$))|)"
     r"(?:, location=([^,]*):([0-9]{1,9})(?![^,])|)(.*)"
 )
-_AS_PRINTED = re.compile(rf"(%[0-9]{{1,9}}) = ((?:[^ ]+|[^:]+) [^(]+)\(({_OPERANDS})\){_TAGS}", re.DOTALL)
+_AS_PRINTED = re.compile(rf"(%[0-9]{{1,9}}) = ((?:[^ ]+|[^:]+) [^ (]+)\(({_OPERANDS})\){_TAGS}", re.DOTALL)
 _AS_RETYPED = re.compile(
     r"(%[0-9]{1,9})\s*=([^:]*(?::[^:]+){0,10000}::.{1,200}?)"
     rf"\( *({_REFERENCE}(?: *, *{_REFERENCE})* *|)\)(?=[,\s]|$){_TAGS}"

@@ -15,7 +15,7 @@ RANK = 64
 SIZE_DIGITS = 19
 NUMBER_DIGITS = 400
 GZIP_RATIO = 500
-GZIP_UNCHECKED = 64 * MIB
+GZIP_UNCHECKED = 16 * MIB
 """A file that unpacks to less than this may have any ratio."""
 
 

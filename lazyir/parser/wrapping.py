@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lazyir.parser.marks import GAP
 
-_FREE_TEXT = re.compile(r'scope=[^,]*|"(?:[^"\\]|\\.){0,4000}"')
+_FREE_TEXT = re.compile(r'scope=[^,]*|"[^"\\]*(?:\\.[^"\\]*)*"?')
 _CALL = re.compile(r" [\w\-]+(?:\(|::)|^node\d+ (?:\[|-> node\d)|^HloModule|\{$|^\}")
 _LOOSE_END = re.compile(r"(?:[,:]|, \w+|(?<!dim)=|::\w*|->|location=[^,:]*)$")
 _TAIL = re.compile(r"[^\s=]*(?: -?\d+)*(?:,(?: \w.*)?)?")

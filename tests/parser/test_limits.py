@@ -54,3 +54,11 @@ def test_a_gzip_bomb(tmp_path):
     (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"\n" * (1 << 22)) * 2_500)
     with pytest.raises(lazyir.Error, match="unpacks to more than the limit of 500 times its size"):
         lazyir.load(tmp_path / "bomb.gz")
+
+
+@pytest.mark.parametrize("unit", ["1 ", '"\\', "%1 = ", ", location=", "a::", "(", "/*"])
+@pytest.mark.parametrize("start", ["", "f32[] a::b(", "f32[] a::b(), "])
+def test_a_long_repetitive_line_is_refused(start, unit):
+    """A pattern that backtracks would not come to an end."""
+    with pytest.raises(lazyir.Error, match="line 2: cannot read this node"):
+        lazyir.parse(f"IR {{\n%0 = {start}{unit * 100_000}\nx\n}}")
