@@ -8,6 +8,8 @@ import traceback
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import lazyir
 from lazyir.parser.printer import print_graph
 from tests.graphs import BAD, GOOD
@@ -77,11 +79,19 @@ def exercise(text):
             lazyir.check(dump)
             stages += 1
             if all(node.shape.size < MOST_ELEMENTS or node.shape.size > 2**40 for node in dump[0].nodes):
-                lazyir.run(dump[0])
+                lazyir.run(dump[0], _inputs(dump[0]))
                 stages += 1
         except lazyir.Error:
             pass
     return stages
+
+
+def _inputs(graph):
+    leaves = [node for node in graph.nodes if node.op in ("xla::device_data", "parameter")]
+    small = [
+        node for node in leaves if node.shape.rank < 9 and max((node.shape.size, *node.shape.dims)) < MOST_ELEMENTS
+    ]
+    return {node.name: np.ones(node.shape.dims, np.uint8) for node in small}
 
 
 def fuzz(seconds, paths):

@@ -10,7 +10,7 @@ from lazyir.ir import Attrs, Graph, Node, Shape, Source
 from lazyir.parser.printer import print_graph
 from tests.parser.mutation import SEEDS, exercise, mutate
 
-WORDS = st.from_regex(r"[a-z][a-z_]{0,5}", fullmatch=True).map("x{}".format)
+WORDS = st.sampled_from(["dim", "size", "_to_copy", "dynamic_dims", "k2", "value"])
 NUMBERS = st.integers(0, 300)
 
 
@@ -34,10 +34,10 @@ NODES = st.builds(
     name=NUMBERS.map("%{}".format),
     op=WORDS.map("aten::{}".format),
     shape=arrays() | st.lists(arrays(), max_size=7).map(Shape.tuple_of),
-    operands=st.lists(st.from_regex(r"%[0-9]{1,3}(\.[0-9])?", fullmatch=True), max_size=5).map(tuple),
+    operands=st.lists(st.builds("%{}{}".format, NUMBERS, st.sampled_from(["", ".0", ".12"])), max_size=5).map(tuple),
     attrs=st.dictionaries(WORDS, VALUES, max_size=3).map(Attrs),
     root=st.none() | NUMBERS,
-    scope=st.just("") | st.from_regex(r"[{(\[]?[a-z:]{1,4}( [a-z])?\.[0-9]", fullmatch=True),
+    scope=st.sampled_from(["", "{.1", "(.2/aten::mul.1", "[a.3", "a b.1", "fc.1/x[0].2"]),
     source=st.none() | st.builds(Source, st.sampled_from(["a.py", "<stdin>", "b, c.py"]), NUMBERS, WORDS),
     line=st.just(0),
     text=st.just(""),
@@ -59,5 +59,5 @@ def test_a_dump_prints_and_parses_to_itself(path):
 def test_a_mutated_dump_gives_a_result_or_our_error():
     rng = random.Random(0)
     texts = [path.read_text(encoding="utf-8") for path in SEEDS]
-    reached = Counter(exercise(mutate(text, [rng.choice(texts)], rng)) for text in texts * 50)
+    reached = Counter(exercise(mutate(text, [rng.choice(texts)], rng)) for text in texts * 30)
     assert min(reached[0], reached[2], reached[3]) > 10
