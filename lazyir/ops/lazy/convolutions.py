@@ -123,6 +123,8 @@ def _recover(
         if rest == 0 and groups and short.dims[1] == weight.dims[0] and weight.dims[0] % groups == 0:
             likeliest = _likeliest(long.dims[2:], short.dims[2:], weight.dims[2:], known)
             reading: dict[str, Any] = {name: Guess(values) for name, values in likeliest.items()}
+            if all(known.values()):
+                reading = likeliest
             unused = {} if transpose else {"output_padding": (0,) * (x.rank - 2)}
             yield {**reading, **unused, "transpose": transpose, "groups": groups}
 

@@ -6,7 +6,7 @@ from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.lazy.reducing import first_output
-from lazyir.ops.lazy.sorting import sorting_order
+from lazyir.ops.kernels.ordering import sorting_order
 
 
 def _survivors(low: Array, high: Array, threshold: Array) -> Array:

@@ -12,7 +12,7 @@ from lazyir.ops.shape_rules import like_first
 
 
 def _read_floats(text: str) -> tuple[float, ...]:
-    return tuple(map(float, text.strip("()[]").replace(",", " ").split()))
+    return tuple(map(float, text.strip("()[]{}").replace(",", " ").split()))
 
 
 Floats: TypeAlias = Annotated[tuple[float, ...], _read_floats]

@@ -5,17 +5,10 @@ import numpy as np
 from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, is_complex
+from lazyir.ops.kernels.ordering import sorting_order
 from lazyir.ops.lazy.eager_types import require_number
 from lazyir.ops.lazy.reducing import distinct_dims, first_output, index_type, reduced, single_reductions
 from lazyir.ops.shape_rules import axis, replaced
-
-
-def sorting_order(x: Array, dim: int, descending: bool) -> Array:
-    """A stable sort in XLA's total order: -NaN, -inf, ..., -0, 0, ..., inf, NaN."""
-    if x.dtype.kind == "f":
-        bits = x.view(f"i{x.itemsize}")
-        x = bits ^ ((bits >> (8 * x.itemsize - 1)) & np.iinfo(bits.dtype).max)
-    return np.argsort(~x if descending else x, dim, kind="stable")
 
 
 def _length(x: Shape, dim: int) -> int:
