@@ -51,7 +51,10 @@ def read_constants(steps: Sequence[Step]) -> tuple[Step, ...]:
     for step in reversed(steps):
         number, _, args, reading = step
         if reading.name == "prim::Constant" and "value" in reading.missing:
-            value = _likeliest(reading.outputs[0], *readers.get(number, (step, 0)))
+            reader, position = readers.get(number, (step, 0))
+            value = _likeliest(reading.outputs[0], reader, position)
+            if position == 0 and "accumulate" in reader.reading.missing:
+                result[reader.number] = _accumulating(reader)
             if (reading, value) not in readings:
                 readings[reading, value] = _with_value(reading, value)
             result[number] = step._replace(reading=readings[reading, value])
@@ -62,6 +65,11 @@ def read_constants(steps: Sequence[Step]) -> tuple[Step, ...]:
             for position, ref in enumerate(args):
                 readers[ref.step] = step, position
     return tuple(result)
+
+
+def _accumulating(step: Step) -> Step:
+    """An indexed write into a constant is likeliest the gradient of an embedding or of an index, which adds."""
+    return step._replace(reading=replace(step.reading, attrs={**step.reading.attrs, "accumulate": True}))
 
 
 def _with_value(reading: Reading, value: str | None) -> Reading:

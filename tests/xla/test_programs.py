@@ -1,12 +1,13 @@
 import pytest
 
 from tests.xla.harness import agrees
+from tests.xla.models import MODELS
 from tests.xla.programs import PROGRAMS
 
 pytestmark = pytest.mark.xla
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [*PROGRAMS, *MODELS])
 def test_the_interpreter_gives_the_devices_results(name):
-    function, arguments, options = PROGRAMS[name]
+    function, arguments, options = {**PROGRAMS, **MODELS}[name]
     agrees(function, *arguments, **options)

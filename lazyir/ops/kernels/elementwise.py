@@ -30,13 +30,11 @@ def in_blocks(formula: Callable[..., Any], operands: Sequence[Array]) -> Any:
     if not all(x.size == 1 or (x.shape == largest.shape and x.flags.c_contiguous) for x in operands):
         return formula(*operands)
     flat = [x.reshape(-1) for x in operands]
-    result = None
+    dtype = formula(*[x[:1] for x in flat]).dtype
+    result = np.empty(largest.size, dtype)
     for start in range(0, largest.size, _BLOCK):
-        block = formula(*[x if x.size == 1 else x[start : start + _BLOCK] for x in flat])
-        if result is None:
-            result = np.empty(largest.size, block.dtype)
-        result[start : start + _BLOCK] = block
-    return np.reshape(result, np.broadcast_shapes(*[x.shape for x in operands]))
+        result[start : start + _BLOCK] = formula(*[x if x.size == 1 else x[start : start + _BLOCK] for x in flat])
+    return result.reshape(np.broadcast_shapes(*[x.shape for x in operands]))
 
 
 def select(condition: Array, a: Array, b: Array) -> Array:
@@ -76,7 +74,7 @@ def power(a: Array, b: Array) -> Any:
     return np.power(a, b)
 
 
-def _integer_power(a: Array, b: Array) -> Array:
+def _integer_power(a: Array, b: Array) -> Any:
     """Only six bits of the exponent count. If its top bit is set, the result is 0 unless the base is 1."""
     negative = np.asarray(b).view(f"i{b.dtype.itemsize}") < 0
     return np.where(negative, a == 1, np.power(a, b & np.array(63, b.dtype)))

@@ -11,6 +11,7 @@ from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.kernels.elementwise import erf, logistic, select
 from lazyir.ops.lazy.formulas import as_first, as_second, elementwise, floating, formula_of
+from lazyir.ops.lazy.operand_types import floats_only, real_only
 from lazyir.ops.lazy.sources import scalar
 from lazyir.ops.shape_rules import axis, broadcast, replaced
 
@@ -85,33 +86,34 @@ def _log_sigmoid_backward(grad: Array, x: Array, buffer: Array) -> Any:
     return grad * select(x < 0, 1 - share, share)
 
 
-def _refuse_boolean(x: Shape) -> None:
+def _eager_relu(x: Shape) -> None:
+    real_only(x)
     require(x.dtype != "pred", "Boolean inputs not supported for relu")
 
 
-elementwise("relu", lambda x: np.maximum(x, np.zeros((), x.dtype)), eager=_refuse_boolean)
+elementwise("relu", lambda x: np.maximum(x, np.zeros((), x.dtype)), eager=_eager_relu)
 elementwise("sigmoid", logistic, floating)
 elementwise("sigmoid", lambda grad, output, one: grad * (one - output) * output)
 elementwise("silu", lambda x: x / (1 + np.exp(-x)), floating)
 elementwise("silu_backward silu", _silu_backward, as_first)
-elementwise("gelu", lambda x: x * 0.5 * (erf(x * _SQRT_HALF) + 1), floating)
+elementwise("gelu", lambda x: x * 0.5 * (erf(x * _SQRT_HALF) + 1), floating, eager=floats_only)
 elementwise("gelu_backward", _gelu_backward, as_second)
-elementwise("selu", lambda x: _SELU_SCALE * _celu(x, _SELU_ALPHA, 1), floating)
-elementwise("elu", _elu, as_first)
-elementwise("softplus", _softplus, as_first)
-elementwise("hardsigmoid", _hardsigmoid, floating)
+elementwise("selu", lambda x: _SELU_SCALE * _celu(x, _SELU_ALPHA, 1), floating, eager=floats_only)
+elementwise("elu", _elu, as_first, eager=floats_only)
+elementwise("softplus", _softplus, as_first, eager=floats_only)
+elementwise("hardsigmoid", _hardsigmoid, floating, eager=floats_only)
 elementwise("hardsigmoid_backward", lambda grad, x: _only(_between(x, -3, 3), grad / 6), as_second)
-elementwise("hardswish", lambda x: x * _hardsigmoid(x), floating)
+elementwise("hardswish", lambda x: x * _hardsigmoid(x), floating, eager=floats_only)
 elementwise("hardswish_backward", _hardswish_backward, as_second)
-elementwise("hardshrink", _hardshrink, as_first)
-elementwise("softshrink", _softshrink, as_first)
+elementwise("hardshrink", _hardshrink, as_first, eager=floats_only)
+elementwise("softshrink", _softshrink, as_first, eager=floats_only)
 elementwise("hardshrink_backward softshrink_backward", _shrink_backward, as_second)
-elementwise("leaky_relu prelu", lambda x, slope: _leaky(x, x, slope), as_first)
+elementwise("leaky_relu prelu", lambda x, slope: _leaky(x, x, slope), as_first, eager=floats_only)
 elementwise("leaky_relu_backward", _leaky, as_first, ignores=("self_is_result",))
 elementwise("log_sigmoid_backward", _log_sigmoid_backward, as_first)
 
 
-@formula_of("celu", floating, unprinted=("alpha",))
+@formula_of("celu", floating, eager=floats_only, unprinted=("alpha",))
 def celu(x: Array, *, alpha: float = 1.0) -> Any:
     return _celu(x, alpha, alpha)
 
@@ -199,12 +201,13 @@ def _glu_shape(x: Shape, *, dim: int) -> Shape:
     return x.sized(replaced(x.dims, dim, x.dims[dim] // 2))
 
 
-def _require_even(x: Shape, *, dim: int) -> None:
+def _eager_glu(x: Shape, *, dim: int) -> None:
+    floats_only(x)
     size = x.dims[dim]
     require(size % 2 == 0, f"Halving dimension must be even, but dimension {dim % x.rank} is size {size}")
 
 
-@op("aten::glu", shape=_glu_shape, recover=lambda x: [{"dim": dim} for dim in range(x.rank)], eager=_require_even)
+@op("aten::glu", shape=_glu_shape, recover=lambda x: [{"dim": dim} for dim in range(x.rank)], eager=_eager_glu)
 def glu(x: Array, *, dim: int) -> Any:
     half = x.shape[dim] // 2
     value, gate, _ = np.split(x, [half, 2 * half], dim)

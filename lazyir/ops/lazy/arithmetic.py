@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lazyir.ir import Shape
-from lazyir.ops.declare import op
-from lazyir.ops.dtypes import Array, convert, widen
+from lazyir.ops.declare import op, require
+from lazyir.ops.dtypes import Array, convert, is_integer, widen
 from lazyir.ops.kernels import elementwise as xla
 from lazyir.ops.lazy.formulas import (
     as_given,
@@ -19,6 +19,7 @@ from lazyir.ops.lazy.formulas import (
     kernel_of,
     pair_first,
 )
+from lazyir.ops.lazy.operand_types import real_only
 from lazyir.ops.lazy.promotion import promoted
 from lazyir.ops.program import Context, Step
 
@@ -40,18 +41,31 @@ def _shift_right(a: Array, b: Array) -> Array:
     return xla.shift_right_arithmetic(a, b) if a.dtype.kind == "i" else xla.shift_right_logical(a, b)
 
 
+def _is_whole(x: Shape) -> bool:
+    return is_integer(x.dtype) or x.dtype == "pred"
+
+
+def _eager_lerp(*operands: Shape) -> None:
+    require(not all(map(_is_whole, operands)), f"it is not implemented for {operands[0].dtype}")
+
+
+def _eager_addcdiv(x: Shape, a: Shape, b: Shape, value: Shape) -> None:
+    require(not (_is_whole(a) and _is_whole(b)), "Integer division with addcdiv is no longer supported")
+
+
 elementwise("add", np.add)
 elementwise("sub", np.subtract)
 elementwise("add", lambda a, b, alpha: a + _scaled(b, alpha), common, pair_first)
 elementwise("sub", lambda a, b, alpha: a - _scaled(b, alpha), common, pair_first)
 elementwise("rsub", lambda x, other, alpha: other - _scaled(x, alpha), common, pair_first)
 elementwise("div", xla.divide)
-elementwise("fmod", xla.remainder)
+elementwise("fmod", xla.remainder, eager=real_only)
 elementwise("pow", xla.power)
-elementwise("lerp", lambda start, end, weight: start + weight * (end - start), common, pair_first)
+elementwise("lerp", lambda start, end, weight: start + weight * (end - start), common, pair_first, eager=_eager_lerp)
 elementwise("neg", np.negative)
 elementwise("abs", np.abs)
-elementwise("sign sgn", _sign)
+elementwise("sign", _sign, eager=real_only)
+elementwise("sgn", _sign)
 elementwise("_conj_copy", np.conjugate)
 elementwise("ceil", _whole(np.ceil))
 elementwise("floor", _whole(np.floor))
@@ -81,7 +95,7 @@ elementwise("tan", np.tan, floating)
 elementwise("asin", np.arcsin, floating)
 elementwise("acos", np.arccos, floating)
 elementwise("atan", np.arctan, floating)
-elementwise("atan2", xla.atan2, floating)
+elementwise("atan2", xla.atan2, floating, eager=real_only)
 elementwise("sinh", np.sinh, floating)
 elementwise("cosh", np.cosh, floating)
 elementwise("tanh", np.tanh, floating)
@@ -134,4 +148,4 @@ def _scaled_sum(combine: Any) -> Any:
 
 
 elementwise("addcmul", _scaled_sum(np.multiply), _scaled_sum_shape, as_given)
-elementwise("addcdiv", _scaled_sum(xla.divide), _scaled_sum_shape, as_given)
+elementwise("addcdiv", _scaled_sum(xla.divide), _scaled_sum_shape, as_given, eager=_eager_addcdiv)

@@ -7,12 +7,14 @@ import numpy as np
 
 from lazyir.ir import Shape
 from lazyir.ops.attributes import Scalar
-from lazyir.ops.declare import Candidates, require
+from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, DType, convert, numpy_type
 from lazyir.ops.kernels import elementwise as xla
-from lazyir.ops.lazy.formulas import as_first, as_second, boolean, common, elementwise, formula_of
+from lazyir.ops.lazy.formulas import Formula, as_first, as_second, boolean, common, elementwise, formula_of, kernel_of
+from lazyir.ops.lazy.operand_types import boolean_mask, real_only
 from lazyir.ops.lazy.promotion import promoted
 from lazyir.ops.lazy.sources import scalar
+from lazyir.ops.program import Context
 
 _PRED = numpy_type("pred")
 
@@ -28,18 +30,36 @@ def _is_lowest(x: Array) -> Any:
 
 elementwise("eq", np.equal, boolean)
 elementwise("ne", np.not_equal, boolean)
-elementwise("lt", np.less, boolean)
-elementwise("le", np.less_equal, boolean)
-elementwise("gt", np.greater, boolean)
-elementwise("ge", np.greater_equal, boolean)
+elementwise("lt", np.less, boolean, eager=real_only)
+elementwise("le", np.less_equal, boolean, eager=real_only)
+elementwise("gt", np.greater, boolean, eager=real_only)
+elementwise("ge", np.greater_equal, boolean, eager=real_only)
 elementwise("isnan", np.isnan, boolean)
 elementwise("isneginf", _is_lowest, boolean)
 elementwise("logical_and", np.logical_and, boolean, _as_booleans)
 elementwise("logical_or", np.logical_or, boolean, _as_booleans)
 elementwise("logical_xor", np.logical_xor, boolean, _as_booleans)
 elementwise("logical_not", np.logical_not, boolean, _as_booleans)
-elementwise("maximum max clamp_min", xla.maximum)
-elementwise("minimum min clamp_max", xla.minimum)
+
+
+def _is_constant(ctx: Context, operand: int) -> bool:
+    step = ctx.producer(operand)
+    while step.reading.name in ("aten::expand", "aten::view", "xla::cast"):
+        step = ctx.producer(0, step)
+    return step.reading.name == "prim::Constant"
+
+
+def _declare_extreme(names: tuple[str, ...], extreme: Formula) -> None:
+    compute = kernel_of(extreme)
+
+    @op(*names, shape=common, eager=real_only, widens=False)
+    def kernel(a: Array, b: Array, *, out: Shape, ctx: Context) -> Any:
+        """The CPU ignores a NaN in the second operand, but first moves a constant there."""
+        return compute(b, a, out=out) if _is_constant(ctx, 0) else compute(a, b, out=out)
+
+
+_declare_extreme(("aten::maximum", "aten::max", "aten::clamp_min"), xla.maximum)
+_declare_extreme(("aten::minimum", "aten::min", "aten::clamp_max"), xla.minimum)
 
 
 def _clamp_shape(x: Shape, low: Shape, high: Shape, *, out: Shape) -> Shape:
@@ -47,14 +67,14 @@ def _clamp_shape(x: Shape, low: Shape, high: Shape, *, out: Shape) -> Shape:
     return as_first(x, low, high) if out.dtype == x.dtype else common(x, low, high)
 
 
-elementwise("clamp", xla.clamp, _clamp_shape)
+elementwise("clamp", xla.clamp, _clamp_shape, eager=real_only)
 
 
 def _sides(*_: Shape) -> Candidates:
     return [{"bound": "min"}, {"bound": "max"}]
 
 
-@formula_of("clamp", recover=_sides, unprinted=("bound",))
+@formula_of("clamp", recover=_sides, eager=real_only, unprinted=("bound",))
 def clamp_one_side(x: Array, limit: Array, *, bound: str) -> Any:
     """No version prints whether the one bound is the `min` or the `max`."""
     require(bound in ("min", "max"), f"bound={bound} must be min or max")
@@ -66,7 +86,7 @@ def _branches(operands: Sequence[Array], _: DType) -> list[Array]:
     return [convert(condition, _PRED), *((a, b) if a.dtype == b.dtype else promoted(a, b))]
 
 
-elementwise("where", xla.select, as_second, _branches)
+elementwise("where", xla.select, as_second, _branches, eager=boolean_mask(0))
 
 
 def _masked(operands: Sequence[Array], dtype: DType) -> list[Array]:
@@ -74,16 +94,17 @@ def _masked(operands: Sequence[Array], dtype: DType) -> list[Array]:
     return [x, convert(mask, _PRED), *[convert(v, dtype) for v in value]]
 
 
-def _require_boolean_mask(x: Shape, mask: Shape, *_: Shape) -> None:
-    require(mask.dtype in ("pred", "u8"), f"masked_fill only supports boolean masks, but got a mask of {mask.dtype}")
+def _eager_masked_fill(x: Shape, mask: Shape, *value: Shape) -> None:
+    boolean_mask(1)(x, mask)
+    require(all(v.rank == 0 for v in value), "masked_fill only supports a 0-dimensional value tensor")
 
 
-@formula_of("masked_fill", as_first, prepare=_masked, eager=_require_boolean_mask)
+@formula_of("masked_fill", as_first, prepare=_masked, eager=_eager_masked_fill)
 def masked_fill(x: Array, mask: Array, value: Array) -> Array:
     return xla.select(mask, value, x)
 
 
-@formula_of("masked_fill", as_first, prepare=_masked, eager=_require_boolean_mask)
+@formula_of("masked_fill", as_first, prepare=_masked, eager=_eager_masked_fill)
 def masked_fill_with_attribute(x: Array, mask: Array, *, value: Scalar) -> Array:
     return xla.select(mask, scalar(value, x.dtype), x)
 

@@ -7,6 +7,7 @@ import numpy as np
 from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert, is_integer, numpy_type
+from lazyir.ops.lazy.operand_types import boolean_mask
 from lazyir.ops.program import Context
 from lazyir.ops.shape_rules import axis, broadcast
 
@@ -78,7 +79,12 @@ def _index_select_shape(x: Shape, index: Shape, *, dim: int) -> Shape:
     return x.sized((*x.dims[:dim], *index.dims, *x.dims[dim + 1 :]))
 
 
-@op("aten::index_select", shape=_index_select_shape, recover=each_dim, widens=False)
+def require_something_to_index(x: Shape, index: Shape, *_: Shape, dim: int) -> None:
+    empty = x.rank > 0 and x.dims[dim] == 0
+    require(not (empty and index.size), f"any index is out of bounds for dimension {dim} with size 0")
+
+
+@op("aten::index_select", shape=_index_select_shape, recover=each_dim, eager=require_something_to_index, widens=False)
 def index_select(x: Array, index: Array, *, dim: int, ctx: Context) -> Array:
     x = np.atleast_1d(x)
     dim %= x.ndim
@@ -138,7 +144,7 @@ def _masked_select_shape(x: Shape, mask: Shape, *, out: Shape) -> Shape:
     return _counted(x.sized((x.size,)), out)
 
 
-@op("aten::masked_select", shape=_masked_select_shape, widens=False)
+@op("aten::masked_select", shape=_masked_select_shape, eager=boolean_mask(1), widens=False)
 def masked_select(x: Array, mask: Array) -> tuple[Array, int]:
     x, mask = np.broadcast_arrays(x, convert(mask, numpy_type("pred")))
     found = x[mask]

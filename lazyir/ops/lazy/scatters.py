@@ -10,8 +10,17 @@ import numpy as np
 from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, op, require
-from lazyir.ops.dtypes import Array, convert, numpy_type, widen
-from lazyir.ops.lazy.gathers import each_dim, indexed_dims, require_indices, start_dims, wrapped
+from lazyir.ops.dtypes import Array, convert, is_float, numpy_type, xla_type
+from lazyir.ops.lazy.gathers import (
+    each_dim,
+    indexed_dims,
+    require_indices,
+    require_something_to_index,
+    start_dims,
+    wrapped,
+)
+from lazyir.ops.lazy.operand_types import boolean_mask, require_same_type
+from lazyir.ops.lazy.sources import scalar
 from lazyir.ops.program import Context
 from lazyir.ops.shape_rules import axis, broadcast, replaced
 
@@ -29,14 +38,13 @@ def _write(x: Array, dim: int, index: Array, values: Array, combine: np.ufunc | 
     if not inside.all():
         index, values = index[inside], values[(*before, inside)]
     index = index.astype(np.intp, copy=False)
+    result = np.array(x, order="C")
     if combine is None:
-        result = np.array(x, order="C")
         result[tuple(index if d == dim else slice(size) for d, size in enumerate(values.shape))] = values
         return result
-    result, values = np.array(widen(x), order="C"), widen(values)
-    if combine in _NEUTRAL and values.dtype.kind == "f":
-        values = np.where(values != values, _NEUTRAL[combine], values)
-    grid = list(np.indices(values.shape, sparse=True))
+    if combine in _NEUTRAL and is_float(xla_type(x.dtype)):
+        values = np.where(values != values, scalar(_NEUTRAL[combine], x.dtype), values)
+    grid: list[Array] = list(np.indices(values.shape, sparse=True))
     grid[dim] = index.reshape(grid[dim].shape)
     combine.at(result.reshape(-1), _flat_places(grid, x.shape).reshape(-1), values.reshape(-1))
     return result
@@ -88,7 +96,8 @@ def _overhangs(x: Shape, index: Shape, dim: int) -> bool:
     return index.size > 0 and any(count > size for other, (count, size) in sizes if other != dim % x.rank)
 
 
-def _require_index_inside(x: Shape, index: Shape, src: Shape, *, dim: int) -> None:
+def _eager_scatter(x: Shape, index: Shape, src: Shape, *, dim: int) -> None:
+    require_same_type(x, src)
     message = f"Expected index {list(index.dims)} to be no larger than self {list(x.dims)} apart from dimension {dim}"
     require(not _overhangs(x, index, dim), message)
 
@@ -104,7 +113,7 @@ def _scatter(x: Array, index: Array, src: Array, dim: int, combine: np.ufunc | N
         return x
     whole, index, src = np.atleast_1d(x, index, src)
     ctx.check_indices(index, whole.shape[dim], _DROPPED)
-    grid = list(np.indices(index.shape, sparse=True))
+    grid: list[Array] = list(np.indices(index.shape, sparse=True))
     grid[dim] = index
     places = _flat_places(grid, whole.shape)
     for coordinate, size in zip(grid, whole.shape, strict=True):
@@ -114,12 +123,12 @@ def _scatter(x: Array, index: Array, src: Array, dim: int, combine: np.ufunc | N
     return _write(whole.reshape(-1), 0, places.reshape(-1), values.reshape(-1), combine).reshape(x.shape)
 
 
-@op("aten::scatter", shape=_scatter_shape, recover=_scatter_dims, eager=_require_index_inside, widens=False)
+@op("aten::scatter", shape=_scatter_shape, recover=_scatter_dims, eager=_eager_scatter, widens=False)
 def scatter(x: Array, index: Array, src: Array, *, dim: int, ctx: Context) -> Array:
     return _scatter(x, index, src, dim, None, ctx)
 
 
-@op("aten::scatter_add", shape=_scatter_shape, recover=_scatter_dims, eager=_require_index_inside, widens=False)
+@op("aten::scatter_add", shape=_scatter_shape, recover=_scatter_dims, eager=_eager_scatter, widens=False)
 def scatter_add(x: Array, index: Array, src: Array, *, dim: int, ctx: Context) -> Array:
     return _scatter(x, index, src, dim, np.add, ctx)
 
@@ -133,7 +142,7 @@ def _scatter_reduce_shape(x: Shape, index: Shape, src: Shape, *, dim: int, reduc
     "aten::scatter_reduce",
     shape=_scatter_reduce_shape,
     recover=lambda *operands: [{**dim, "reduce": Guess("sum")} for dim in _scatter_dims(*operands)],
-    eager=_require_index_inside,
+    eager=_eager_scatter,
     ignores=("include_self",),
     widens=False,
 )
@@ -169,7 +178,9 @@ def _slice_dims(x: Shape, index: Shape, source: Shape) -> Candidates:
     return [{"dim": dim} for dim in dims]
 
 
-def _require_whole_slices(x: Shape, index: Shape, source: Shape, *, dim: int) -> None:
+def _eager_slices(x: Shape, index: Shape, source: Shape, *, dim: int) -> None:
+    require_same_type(x, source)
+    require_something_to_index(x, index, dim=dim)
     require(
         _whole_slices(x, source, dim),
         "source tensor shape must match self tensor shape, excluding the specified dimension. "
@@ -187,7 +198,7 @@ def _write_slices(x: Array, index: Array, source: Array, dim: int, combine: np.u
     "aten::index_add",
     shape=_slices_shape,
     recover=_slice_dims,
-    eager=_require_whole_slices,
+    eager=_eager_slices,
     unprinted=("dim",),
     widens=False,
 )
@@ -199,7 +210,7 @@ def index_add(x: Array, index: Array, source: Array, *, dim: int, ctx: Context) 
     "aten::index_copy",
     shape=_slices_shape,
     recover=_slice_dims,
-    eager=_require_whole_slices,
+    eager=_eager_slices,
     unprinted=("dim",),
     widens=False,
 )
@@ -207,7 +218,14 @@ def index_copy(x: Array, index: Array, source: Array, *, dim: int, ctx: Context)
     return _write_slices(x, index, source, dim, None, ctx)
 
 
-@op("aten::index_fill", shape=_index_fill_shape, recover=each_dim, unprinted=("dim",), widens=False)
+@op(
+    "aten::index_fill",
+    shape=_index_fill_shape,
+    recover=each_dim,
+    eager=require_something_to_index,
+    unprinted=("dim",),
+    widens=False,
+)
 def index_fill(x: Array, index: Array, value: Array, *, dim: int, ctx: Context) -> Array:
     source = np.broadcast_to(value, replaced(x.shape, dim % max(x.ndim, 1), index.size))
     return _write_slices(x, index, source, dim, None, ctx)
@@ -219,7 +237,8 @@ def _put_shape(x: Shape, index: Shape, source: Shape) -> Shape:
     return x
 
 
-def _require_one_value_each(x: Shape, index: Shape, source: Shape) -> None:
+def _eager_put(x: Shape, index: Shape, source: Shape) -> None:
+    require_same_type(x, source)
     require(
         source.size == index.size,
         "put_(): Expected source and index to have the same number of elements, "
@@ -232,7 +251,7 @@ def _require_one_value_each(x: Shape, index: Shape, source: Shape) -> None:
     "aten::put",
     shape=_put_shape,
     recover=lambda x, index, source: [{"accumulate": Guess(False) if index.size else False}],
-    eager=_require_one_value_each,
+    eager=_eager_put,
     widens=False,
 )
 def put(x: Array, index: Array, source: Array, *, accumulate: bool, ctx: Context) -> Array:
@@ -246,7 +265,12 @@ def _masked_scatter_shape(x: Shape, mask: Shape, source: Shape) -> Shape:
     return x
 
 
-@op("aten::masked_scatter", shape=_masked_scatter_shape, widens=False)
+def _eager_masked_scatter(x: Shape, mask: Shape, source: Shape) -> None:
+    boolean_mask(1)(x, mask)
+    require_same_type(x, source)
+
+
+@op("aten::masked_scatter", shape=_masked_scatter_shape, eager=_eager_masked_scatter, widens=False)
 def masked_scatter(x: Array, mask: Array, source: Array, *, ctx: Context) -> Array:
     """A source that is too short continues with zeros."""
     places = np.flatnonzero(np.broadcast_to(convert(mask, numpy_type("pred")), x.shape))
