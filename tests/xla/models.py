@@ -1,4 +1,4 @@
-"""Whole programs: training steps of tiny networks, and writes through views. By name: (function, arguments, options)."""
+"""Training steps of tiny networks, and writes through views, by name: (function, arguments, options)."""
 
 from tests.xla.harness import F, randint, randn, torch
 
