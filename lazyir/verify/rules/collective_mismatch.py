@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
@@ -36,15 +36,9 @@ class _Call(NamedTuple):
 
     def joins(self, ranks: set[int]) -> bool:
         """Whether `ranks` may meet in this call."""
-        groups = next(
-            (
-                self.step.reading.attrs[name]
-                for name in _GROUPS
-                if name in self.step.node.attrs.keys() & self.step.reading.attrs.keys()
-            ),
-            (),
-        )
-        return not (isinstance(groups, tuple) and groups) or any(ranks <= set(group) for group in groups)
+        printed = [name for name in _GROUPS if name in self.step.node.attrs]
+        groups = self.step.reading.attrs.get(printed[0]) if printed else None
+        return not groups or any(ranks <= set(group) for group in groups)
 
 
 def _calls(programs: Sequence[Program]) -> list[_Call]:
@@ -74,12 +68,12 @@ def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
     strays = dict.fromkeys(file for file in by_file if calls[file])
     for job in jobs(by_file):
         (lead, lead_file), *others = job.files.items()
-        reported: set[tuple[str, str]] = set()
+        reported: set[Hashable] = set()
         for rank, file in others:
             ours, theirs = ([call for call in calls[f] if call.joins({lead, rank})] for f in (lead_file, file))
             clash = _first_clash(ours, theirs, ends_known=not cut & {lead_file, file})
-            if clash and (key := tuple(call.what if call else "" for call in clash[1:])) not in reported:
-                reported.add((key[0], key[1]))
+            if clash and (key := tuple(call and call.what for call in clash[1:])) not in reported:
+                reported.add(key)
                 yield _finding(*clash, (f"rank {lead}", f"rank {rank}"), certain=job.certain)
         for file in job.files.values():
             strays.pop(file, None)

@@ -1,11 +1,13 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from lazyir.findings import Finding, Unchecked
 from lazyir.ir import Era, Shape
 from lazyir.ops.declare import Guess, Invalid, Op, named
+from lazyir.ops.dtypes import is_float
 from lazyir.ops.program import Program, Reading, Step
+from lazyir.verify.declared_types import doubtful_types
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.rule import rule
 
@@ -16,24 +18,49 @@ _REMEDY = "correct the call until it runs on CPU tensors; what the device return
 def _check(program: Program) -> Iterator[Finding | Unchecked]:
     undecided: list[Step] = []
     lacking: list[str] = []
+    mixed: list[tuple[str, Sequence[Step]]] = []
     for reading, steps in program.by_reading.items():
         form = reading.op
         if form is None or form.eager is None or reading.problem or "op" in reading.missing:
             continue
         absent = named(form.eager, dict.fromkeys((*reading.missing, *reading.assumed)))
         settings = _settings(form, reading, list(absent), steps[0].node.shape, program.graph.era)
-        objections = [_objection(form.eager, reading, setting) for setting in settings]
+        objections = [_objection(form.eager, reading.inputs, setting) for setting in settings]
         if objections and all(objections):
-            message = f"eager PyTorch rejects this {form.name.rpartition('::')[2]}: {objections[0]}"
-            remark = f"traced with {', '.join(shape.brief() for shape in reading.inputs[:6])}"
-            for group in by_line(steps):
-                yield RULE.finding(program, message, (group[0], remark), evidence=likewise(group), remedy=_REMEDY)
+            alike = [shape.typed("f32") if is_float(shape.dtype) else shape for shape in reading.inputs]
+            if _objection(form.eager, alike, settings[0]):
+                yield from _findings(program, objections[0], steps)
+            else:
+                mixed.append((objections[0], steps))
         elif any(objections) or not objections:
             undecided += steps
             lacking += [f"`{name}` of {form.name}" for name in absent]
+    if mixed:
+        yield from _mixed_floats(program, mixed)
     if undecided:
         reason = f"eager's checks need {listed(lacking)}, which this dump does not print; use `lazyir watch`"
         yield RULE.unchecked(program, sorted(undecided, key=lambda step: step.number), reason)
+
+
+def _findings(program: Program, objection: str, steps: Sequence[Step]) -> Iterator[Finding]:
+    for group in by_line(steps):
+        reading = group[0].reading
+        message = f"eager PyTorch rejects this {reading.name.rpartition('::')[2]}: {objection}"
+        remark = f"traced with {', '.join(shape.brief() for shape in reading.inputs[:6])}"
+        yield RULE.finding(program, message, (group[0], remark), evidence=likewise(group), remedy=_REMEDY)
+
+
+def _mixed_floats(program: Program, mixed: list[tuple[str, Sequence[Step]]]) -> Iterator[Finding | Unchecked]:
+    """Eager objects only to the widths of floats, which the dump does not always print as the tensors have them."""
+    doubtful = doubtful_types(program)
+    excused = []
+    for objection, steps in mixed:
+        sure = {step.number: step for step in steps if doubtful.isdisjoint(ref.step for ref in step.args)}
+        excused += [step for step in steps if step.number not in sure]
+        yield from _findings(program, objection, list(sure.values()))
+    if excused:
+        reason = "their operands mix float types, but a norm or a scalar may have widened only the printed type"
+        yield RULE.unchecked(program, sorted(excused, key=lambda step: step.number), f"{reason}; use `lazyir watch`")
 
 
 def _settings(form: Op, reading: Reading, absent: list[str], out: Shape, era: Era | None) -> list[dict[str, Any]]:
@@ -46,11 +73,8 @@ def _settings(form: Op, reading: Reading, absent: list[str], out: Shape, era: Er
     unsettled = (*reading.missing, *reading.assumed, *reading.recovered)
     known = {name: value for name, value in likeliest.items() if name not in unsettled}
     candidates = list(islice(form.recover(*reading.inputs, **named(form.recover, known)), _MOST_CANDIDATES))
-    values = [
-        *(c.get(name, Guess(None)) for c in candidates for name in absent),
-        *(v for c in candidates for v in c.values()),
-    ]
-    if len(candidates) == _MOST_CANDIDATES or any(isinstance(value, Guess) for value in values):
+    listable = all(set(absent) <= c.keys() and not any(isinstance(v, Guess) for v in c.values()) for c in candidates)
+    if len(candidates) == _MOST_CANDIDATES or not listable:
         return []
     settings = [{**likeliest, **candidate, **known} for candidate in candidates]
     return [setting for setting in settings if _fits(form, reading, setting)]
@@ -63,9 +87,9 @@ def _fits(form: Op, reading: Reading, setting: dict[str, Any]) -> bool:
         return False
 
 
-def _objection(eager: Callable[..., None], reading: Reading, setting: dict[str, Any]) -> str:
+def _objection(eager: Callable[..., None], inputs: Sequence[Shape], setting: dict[str, Any]) -> str:
     try:
-        eager(*reading.inputs, **named(eager, setting))
+        eager(*inputs, **named(eager, setting))
     except Invalid as error:
         return str(error)
     return ""

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from lazyir.findings import Finding, Unchecked
+from lazyir.ops.declare import TABLE
 from lazyir.ops.program import Program, Reading, Step
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.rule import rule
@@ -14,7 +15,7 @@ _REMEDIES = {
 
 
 def _check(program: Program) -> Iterator[Finding | Unchecked]:
-    unknown: dict[str, list[Step]] = {}
+    unknown: list[Step] = []
     stripped: list[Step] = []
     for reading, steps in program.by_reading.items():
         problem = reading.problem
@@ -22,7 +23,7 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
             if reading.inferred is None:
                 stripped += steps
         elif problem.kind in ("unknown-op", "unknown-attribute"):
-            unknown.setdefault(reading.name if problem.kind == "unknown-op" else problem.message, []).extend(steps)
+            unknown += steps
         elif problem.kind in _REMEDIES and not misfits(reading):
             for group in by_line(steps):
                 remark = _operands(reading)
@@ -31,7 +32,7 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
                     program, problem.message, (group[0], remark), evidence=likewise(group), remedy=remedy
                 )
     if unknown:
-        yield _unknown(program, [step for steps in unknown.values() for step in steps])
+        yield _unknown(program, unknown)
     if stripped:
         ops = listed(step.reading.name for step in stripped)
         reason = f"the shapes of {ops} depend on attributes that this dump does not print; check the graph's HLO"
@@ -43,11 +44,11 @@ def _operands(reading: Reading) -> str:
 
 
 def _unknown(program: Program, steps: list[Step]) -> Unchecked:
-    reasons = [step.reading.problem.message for step in steps if step.reading.problem]
-    plain = "lazyir does not know the op "
-    ops = listed(reason.removeprefix(plain) for reason in reasons if reason.startswith(plain))
-    others = listed(reason for reason in reasons if not reason.startswith(plain))
-    reason = "; ".join(filter(None, [ops and plain + ops, others, "the shapes are taken as declared"]))
+    readings = dict.fromkeys(step.reading for step in steps)
+    foreign = [reading for reading in readings if reading.name not in TABLE and program.graph.dialect != "torch"]
+    others = listed(reading.problem.message for reading in readings if reading.problem and reading not in foreign)
+    ops = f"lazyir does not know {listed(reading.name for reading in foreign)}" if foreign else ""
+    reason = "; ".join(filter(None, [ops, others, "their shapes are taken as declared"]))
     return RULE.unchecked(program, sorted(steps, key=lambda step: step.number), reason)
 
 

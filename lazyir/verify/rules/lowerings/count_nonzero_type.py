@@ -1,16 +1,17 @@
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.lowering import Verdict, Wrong, lowering, readers
 
 
-def _test(_: Program, step: Step) -> Verdict:
+def _test(program: Program, step: Step) -> Verdict:
     dtype = step.node.shape.dtype
-    if dtype == "s64":
+    converted = step.node.root is None and all(user.reading.name == "xla::cast" for user in readers(program, step))
+    if dtype == "s64" or converted:  # Later nodes receive the true count.
         return None
     message = f"count_nonzero returns {dtype}, the type of its input, where eager returns int64"
-    if dtype == "pred":
+    if dtype == "pred" and step.node.root is not None:
         return Wrong(message, "every count above 0 becomes True")
-    return Wrong(message, "the count is right only while this type can hold it", severity="warning")
+    return Wrong(message, "a result of this type is right only while it can hold the count", severity="warning")
 
 
 def _example(dtype: str) -> str:
