@@ -5,8 +5,8 @@ import numpy as np
 from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert
-from lazyir.ops.lazy.reducing import first_output
 from lazyir.ops.kernels.ordering import sorting_order
+from lazyir.ops.lazy.reducing import first_output
 
 
 def _survivors(low: Array, high: Array, threshold: Array) -> Array:
