@@ -106,9 +106,9 @@ class Machine:
         return [self._as_declared(ref, values[ref]) for ref in wanted]
 
     def _as_declared(self, ref: Ref, value: Any) -> Any:
-        """The transfer from a device converts a result to the declared type, even where that is not its own."""
+        """The transfer from a device converts a result to the declared type, but keeps an imaginary part."""
         form = self.program.steps[ref.step].reading.op
-        if form is None or not form.misdeclared or isinstance(value, tuple):
+        if form is None or not form.misdeclared or isinstance(value, tuple) or np.iscomplexobj(value):
             return value
         return convert(value, numpy_type(at_precision(self.program.shape_of(ref), self.precision).dtype))
 

@@ -48,7 +48,7 @@ def visit(browser, tmp_path):
 
 
 def box(page, name):
-    return page.locator(f'.box[aria-label^="{name} "]')
+    return page.locator(f'.box[aria-label^="{name} "], .box[aria-label="{name}"]')
 
 
 def search(page, text):

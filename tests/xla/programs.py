@@ -23,7 +23,7 @@ def program(name, function, *arguments, **options):
 for name in (
     *("neg", "abs", "sign", "sgn", "ceil", "floor", "round", "trunc", "frac", "reciprocal", "sqrt", "rsqrt", "exp"),
     *("expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
-    *("asinh", "acosh", "atanh", "erf", "erfc", "erfinv", "logit", "isnan", "isneginf", "logical_not", "nan_to_num"),
+    *("asinh", "acosh", "atanh", "erfc", "erfinv", "logit", "isnan", "isneginf", "logical_not", "nan_to_num"),
 ):
     program(name, getattr(torch, name), EDGES)
 for name in (
@@ -43,6 +43,8 @@ for mode in ("constant", "reflect", "replicate"):
 for reduction in ("sum", "prod", "amin", "amax"):
     program(f"scatter_{reduction}", lambda x, i, y, how=reduction: x.scatter_reduce(0, i, y, how), X, PLACES, Y)
 
+# The CPU compiler of 2.1 clamps NaN to the lower bound, and erf is lowered through a clamp. No dump shows that.
+program("erf", torch.erf, EDGES if VERSION >= (2, 2) else EDGES[:-1])
 program("selu", F.selu, X)
 program("sigmoid", with_gradients(torch.sigmoid), X)
 program("gelu_tanh", with_gradients(lambda x: F.gelu(x, approximate="tanh")), X)

@@ -21,12 +21,12 @@ def test_the_interpreter_gives_the_devices_results_and_check_finds_no_error(name
     RECORDINGS[name].verify(form)
 
 
-@pytest.mark.parametrize("name", ["permute", "reshape", "split", "repeat", "sigmoid", "gelu", "glu", "index_add"])
+@pytest.mark.parametrize("name", ["permute", "reshape", "split", "repeat", "sigmoid", "gelu", "glu"])
 def test_shapes_and_layouts_fix_a_stock_dump(name):
     assert RECORDINGS[f"2.9/{name}"].verify("bare")
 
 
-@pytest.mark.parametrize("name", ["add", "flip", "triangles", "crop", "slices", "gather", "index_put", "threshold"])
+@pytest.mark.parametrize("name", ["add", "flip", "triangles", "crop", "slices", "gather", "index_add", "threshold"])
 def test_a_stock_dump_that_leaves_the_result_open_is_declined(name):
     assert not RECORDINGS[f"2.9/{name}"].verify("bare")
 

@@ -110,8 +110,9 @@ def _require_pairs(x: Shape) -> None:
     require(x.dims[-1] == 2, "Tensor must have a last dimension of size 2")
 
 
-@op("aten::view_as_complex_copy", shape=_as_complex_shape, eager=_require_pairs)
+@op("aten::view_as_complex_copy", shape=_as_complex_shape, eager=_require_pairs, misdeclared=True)
 def view_as_complex(x: Array) -> Array:
+    """Release 2.1 declares the result with the type of the pairs."""
     return make_complex(x[..., 0], x[..., min(1, x.shape[-1] - 1)])
 
 
