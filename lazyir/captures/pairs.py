@@ -1,0 +1,76 @@
+"""Two HLO graphs that are nearly the same: match their instructions, and find where their values part."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from lazyir.captures.cut import border, callees, cut, is_input, result_of, run, values_at
+from lazyir.captures.recheck import difference
+from lazyir.ir import Graph
+from lazyir.ops.program import Program, Ref, Step
+from lazyir.ops.resolve import resolve
+
+_MOST_TRIES = 32
+
+
+def walk(first: Program, second: Program, starts: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The pairs of steps that are reached from `starts` by the same operands, for as long as the ops agree."""
+    todo = list(starts)
+    seen = set(todo)
+    while todo:
+        a, b = (program.steps[number] for program, number in zip((first, second), todo.pop(), strict=True))
+        if a.node.op == b.node.op and len(a.args) == len(b.args):
+            todo += (fresh := {(x.step, y.step) for x, y in zip(a.args, b.args, strict=True)} - seen)
+            seen |= fresh
+    return sorted(seen)
+
+
+def parting(own: Graph, other: Graph) -> tuple[Graph, Graph] | None:
+    """Of two graphs with one result and the same inputs, the first parts that give different values."""
+    programs = resolve(own), resolve(other)
+    table: dict[Hashable, int] = {}
+    meanings = [list(_meanings(program, table)) for program in programs]
+    shared = set(meanings[0]) & set(meanings[1])
+    homes = [{meaning: Ref(number) for number, meaning in enumerate(side)} for side in meanings]
+    varying = _varying(programs[0])
+    pairs = [
+        (a, b)
+        for a, b in walk(*programs, [(result_of(programs[0]).step, result_of(programs[1]).step)])
+        if meanings[0][a] != meanings[1][b] and a in varying and _comparable(programs[0].steps[a], programs[1].steps[b])
+    ]
+    for pair in pairs[:_MOST_TRIES]:
+        read: dict[int, None] = {}
+        for program, side, root in zip(programs, meanings, pair, strict=True):
+            ends = border(program, [Ref(root)], lambda s, m=side, r=root: s.number == r or m[s.number] not in shared)  # type: ignore[misc]
+            read |= dict.fromkeys(side[ref.step] for ref in ends if side[ref.step] in shared)
+        values = dict(zip(read, values_at(programs[0], [homes[0][meaning] for meaning in read]), strict=True))
+        first, second = (
+            cut(program, [Ref(root)], {home[meaning]: value for meaning, value in values.items()})
+            for program, home, root in zip(programs, homes, pair, strict=True)
+        )
+        if difference(run(first), run(second)):
+            return first, second
+    return None
+
+
+def _comparable(a: Step, b: Step) -> bool:
+    return bool(a.args) and not a.node.shape.is_tuple and a.node.shape.matches(b.node.shape)
+
+
+def _varying(program: Program) -> set[int]:
+    """The steps that depend on an input."""
+    found: set[int] = set()
+    for step in program.steps:
+        if is_input(step) or any(arg.step in found for arg in step.args):
+            found.add(step.number)
+    return found
+
+
+def _meanings(program: Program, table: dict[Hashable, int]) -> Iterator[int]:
+    """A number for each step, which it shares with those that compute the same from the same parameters."""
+    graph, numbers = program.graph, list[int]()
+    for step in program.steps:
+        node, called = step.node, callees(program.graph, step.node)
+        bodies = tuple(tuple(part.op for part in graph.computations[name].nodes) for name in called)
+        settings = tuple(item for item in node.attrs.items() if f"%{item[1].lstrip('%')}" not in called)
+        key = node.op, node.shape.brief(), settings, bodies, tuple(numbers[arg.step] for arg in step.args)
+        numbers.append(table.setdefault(key, len(table)))
+        yield numbers[-1]
