@@ -1,0 +1,73 @@
+"""The report says truly how much was checked, also when lazyir itself fails."""
+
+import importlib
+
+import pytest
+
+from lazyir.verify.check import rule_named
+from tests.hook.harness import ramp, randn, sync, torch, verdicts, watched, watched_unguarded
+
+pytestmark = pytest.mark.xla
+
+
+def test_the_figures_count_what_the_program_did():
+    x, weight = randn(3), randn(3).requires_grad_()
+
+    def program():
+        loss = (x * weight).sum()
+        loss.backward()
+        sync()
+        return loss
+
+    coverage = watched(program).coverage
+    assert (coverage.compared, coverage.unchecked) == (4, 0)
+    assert {
+        "gradients_compared": 2,
+        "gradients_unchecked": 0,
+        "executions_seen": 1,
+        "executions_checked": 1,
+        "device_results_compared": 2,
+        "steps_seen": 1,
+    }.items() <= coverage.counts.items()
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "recorder.Recorder.begin",
+        "recorder.Recorder.finish",
+        "autograd.Autograd.follow",
+        "xla.Xla.lower",
+        "side.SideGraph.stream",
+        "twins.Twins.replay",
+        "history.History.examine",
+    ],
+)
+def test_a_failure_of_the_hook_is_unchecked_and_not_the_programs(target, monkeypatch):
+    def fail(*_, **__):
+        raise ZeroDivisionError("planted")
+
+    def program():
+        x = ramp(3).requires_grad_()
+        x.square().sum().backward()
+        sync()
+        results.append(x.grad.tolist())
+
+    module, kind, method = target.split(".")
+    monkeypatch.setattr(getattr(importlib.import_module(f"lazyir.hook.{module}"), kind), method, fail)
+    results = []
+    report = watched_unguarded(program)
+    assert results == [[2, 4, 6]]
+    assert verdicts(report) == []
+    assert any("ZeroDivisionError: planted" in entry.reason for entry in report.unchecked)
+
+
+def test_every_rule_in_a_report_can_be_explained():
+    def program():
+        x = randn(2, 2, 2).requires_grad_()
+        torch.nn.functional.elu(x.diagonal().t() * 2).sum().backward()
+        x.grad.log().median().item()
+
+    findings = watched(program).findings
+    assert len({finding.rule for finding in findings}) >= 3
+    assert all(rule_named(finding.rule).explanation for finding in findings)
