@@ -12,6 +12,8 @@ from lazyir.hook.recorder import Recorder
 from lazyir.hook.sites import Sites
 
 _OWNER = "lazyir"
+_COMPILED = "CompiledFunctionBackward"
+"""The backward graphs of `torch.compile` are checked op by op."""
 
 Edge = tuple[Any, int]
 """A node of the autograd graph and one of its inputs. A leaf stands for itself, by its id."""
@@ -47,7 +49,7 @@ def unfollowed(outputs: Iterable[torch.Tensor]) -> int:
     seen, count = set(todo), 0
     while todo:
         node = todo.pop()
-        count += bool(node.next_functions) and _OWNER not in node.metadata
+        count += bool(node.next_functions) and _OWNER not in node.metadata and node.name() != _COMPILED
         following = {after for after, _ in node.next_functions if after and after not in seen}
         seen |= following
         todo += following

@@ -172,6 +172,8 @@ class Call:
     random: bool = False
     executed: bool = False
     """It made the device run a graph, so its results come from the device's values and not from the pins."""
+    direct: bool = False
+    """Its pins hold the device's own values, with no graph between."""
     raised: str = ""
     derivative: Derivative | None = None
     bases: dict[Slot, Slot] = field(default_factory=dict)

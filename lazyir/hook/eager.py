@@ -52,7 +52,10 @@ def run(call: Call, tensors: Mapping[Slot, torch.Tensor], device: str, widening:
         if isinstance(error, NotImplementedError) or _NO_KERNEL.search(str(error)):
             raise Incomparable(f"eager PyTorch has no CPU kernel for it: {first_line(error)}") from None
         raise
-    return [leaf for leaf in leaves(result) if isinstance(leaf, torch.Tensor)]
+    results = [leaf for leaf in leaves(result) if isinstance(leaf, torch.Tensor)]
+    if not all(tensor.is_cpu for tensor in results):
+        raise Incomparable("it moves a tensor to another device")
+    return results
 
 
 def copies(call: Call, widening: Widening) -> dict[Slot, torch.Tensor]:

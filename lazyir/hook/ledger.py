@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from lazyir.findings import SEVERITIES, Coverage, Finding, Label, Report, Unchecked
-from lazyir.hook.calls import Pin
+from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.mismatch import Evidence, Mismatch
 from lazyir.hook.sites import Site
 from lazyir.hook.wording import describe, finding_at
@@ -29,8 +29,12 @@ class Ledger:
         self.tallies: Counter[str] = Counter(dict.fromkeys(_TALLIES, 0))
         self.sinks: list[Callable[[Evidence], None]] = []
         """Each is called with the evidence for each new finding that comes from comparing values."""
+        self.observers: list[Callable[[Call | Gradients], None]] = []
+        """Each is shown every entry of the log once it has been compared."""
         self.graph: Graph | None = None
         """The side graph that is being interpreted."""
+        self.lazy_text = ""
+        """Its lazy IR, which is kept only if there are sinks."""
         self.disputed: dict[int, tuple[Hashable, Array]] = {}
         """The steps of that graph that have a new finding, with the finding's key and eager's value."""
         self.guilty: set[Source | None] = set()

@@ -1,6 +1,6 @@
 """A disagreement as it was found, before it is put into words, and the evidence that goes with a finding."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -64,3 +64,5 @@ class Evidence:
     """For a `trace` finding: the call with its operands' values in `before`, and its `views()`."""
     confused: tuple[Graph, Graph] | None = None
     """For a `cache` finding: the HLO that was compiled, and the HLO that ran its executable."""
+    roots: Sequence[int] = ()
+    """For a `cache` finding: the step in `graph` of each result of the `confused` graphs."""

@@ -115,7 +115,7 @@ def stale_evidence(execution: Execution, side: SideGraph, result: Result, sites:
         if (earlier := sites.of(compiled.nodes[change.old])) and earlier.source != site.source:
             lines.append(f"the executable was compiled for {quoted(earlier)}")
     evidence = device_evidence(site, side, result, "cache", lines)
-    return replace(evidence, confused=(compiled, own))
+    return replace(evidence, confused=(compiled, own), roots=[pin.step for pin in execution.roots])
 
 
 def device_evidence(site: Site, side: SideGraph, result: Result, stage: str, notes: Sequence[str] = ()) -> Evidence:

@@ -146,7 +146,7 @@ class Twins:
         actual = convert(actual, numpy_dtype(pin.dtype))
         if twin.dtype != pin.dtype:
             return Mismatch("type", call, slot, pin, actual, expected.copy())
-        if slot in call.results and not slot.guessed and expected.shape == pin.shape:
+        if slot in call.results and not (slot.guessed or call.direct) and expected.shape == pin.shape:
             self._ledger.strides(call.site, twin, pin)
         if call.about.name in UNINITIALISED:
             return None

@@ -1,6 +1,7 @@
 """Put mismatches into words."""
 
 import linecache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lazyir.ops.dtypes import Array, shape_of, widen
 
 _SHOWN = 8
 _REWRITE = "compute this with other ops until torch-xla is fixed, and report it at github.com/pytorch/xla"
+_ELSEWHERE = "compute this with other ops or on the CPU, and report it to the backend's makers"
 
 
 def finding_at(
@@ -82,6 +84,13 @@ def _values(x: Array) -> str:
 
 
 def describe(mismatch: Mismatch) -> Finding:
+    finding = _describe(mismatch)
+    if mismatch.call.direct:
+        return replace(finding, stage=None, remedy=_ELSEWHERE if finding.remedy == _REWRITE else finding.remedy)
+    return finding
+
+
+def _describe(mismatch: Mismatch) -> Finding:
     site, call = mismatch.site, mismatch.call
     operands = [pin.value for slot in call.operands[:4] if (pin := call.before[slot]).value is not None]
     given = [f"operand: {_values(operand)}" for operand in operands]
@@ -95,7 +104,7 @@ def describe(mismatch: Mismatch) -> Finding:
         message = f"{site} raises on the device, and works in eager PyTorch"
         return finding_at(site, "device-raises", "note", message, f"device: {mismatch.error}", *given, remedy=_REWRITE)
     assert mismatch.actual is not None and mismatch.expected is not None
-    lines, details = contrast(mismatch.actual, mismatch.expected, ("traced", "eager"))
+    lines, details = contrast(mismatch.actual, mismatch.expected, ("device" if call.direct else "traced", "eager"))
     details["aspect"] = mismatch.aspect
     if mismatch.aspect == "alias":
         return _alias(mismatch, lines, details)
