@@ -4,11 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import click
 
 from lazyir.cli import options
-from lazyir.errors import InputError
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
@@ -35,12 +36,15 @@ def _bytes(_: click.Context, __: click.Parameter, text: str | None) -> int | Non
 
 @click.command("watch", context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module, as in `python -m`.")
-@click.option("--report", "report_path", metavar="FILE", help="Also write the report as JSON.")
+@click.option(
+    "--report", "report_path", metavar="FILE", help="Also write the report as JSON, and each rank's beside it."
+)
 @click.option("--steps", callback=_steps, metavar="A:B", help="Check exactly the steps from A up to, but without, B.")
 @click.option("--every", type=click.IntRange(1), metavar="N", help="Also check every Nth step.")
 @click.option(
     "--memory", callback=_bytes, metavar="SIZE", help="The most that checking may take. Default: half of what is free."
 )
+@click.option("--device", default="xla", metavar="NAME", help="Check this torch device, such as cuda, mps or meta.")
 @options.ignore_option
 @click.argument("script")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
@@ -50,6 +54,7 @@ def command(
     steps: range | None,
     every: int | None,
     memory: int | None,
+    device: str,
     ignore: Sequence[str],
     script: str,
     arguments: Sequence[str],
@@ -62,24 +67,50 @@ def command(
     Examples:
       lazyir watch train.py --epochs 1
       lazyir watch --steps 100:103 --report report.json -m trainer.main
+      lazyir watch --report reports/run.json -m torch.distributed.run --nproc-per-node 4 train.py
+      lazyir watch --device mps train.py
     """
-    from lazyir.files import write_file
+    from lazyir.hook import ranks
+    from lazyir.hook.job import Watcher, require_package
     from lazyir.hook.options import Options
     from lazyir.hook.script import require_program, run_program
-    from lazyir.hook.watcher import Watcher
-    from lazyir.render.json import dumps, report_json
     from lazyir.render.text import print_report
+    from lazyir.verify.merge import of_rank
 
     require_program(script, is_module)
+    chosen = Options(steps, every, memory, ignore, device)
+    require_package(chosen)
     destination = report_path and os.path.abspath(report_path)  # The program may change its folder.
-    if destination and (os.path.isdir(destination) or not os.path.isdir(os.path.dirname(destination))):
-        raise InputError(f"cannot write {report_path}: it is a folder, or its folder does not exist")
-    stderr, process = sys.stderr, os.getpid()
-    with Watcher(Options(steps, every, memory, ignore), whole_program=True) as watcher:
-        status = run_program(script, arguments, is_module)
-    if os.getpid() != process:  # The program forked, and this is the child.
-        raise SystemExit(status)
-    print_report(watcher.report, stderr)
-    if destination:
-        write_file(destination, dumps(report_json(watcher.report)) + "\n")
-    raise SystemExit(status or int(not watcher.report.ok))
+    rank = ranks.launched_rank() if "LOCAL_RANK" in os.environ else None
+    own_path = ranks.beside(destination, f"rank{rank}") if destination and rank is not None else destination
+    if own_path and not (Path(own_path).is_fifo() or Path(own_path).is_char_device()):
+        with suppress(OSError):
+            os.makedirs(os.path.dirname(own_path), exist_ok=True)
+        ranks.write_report(own_path, ranks.blank_report(ranks.UNFINISHED))
+    stderr, process = os.fdopen(os.dup(2), "w", errors="replace"), os.getpid()  # The program may close its own.
+    watcher = Watcher(chosen, whole_program=True, destination=destination)
+
+    def publish() -> None:
+        report = watcher.report if rank is None else of_rank(watcher.report, rank)
+        try:
+            if own_path:
+                ranks.write_report(own_path, report)
+        finally:
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(Exception):
+                    stream.flush()
+            print_report(report, stderr)
+
+    def terminated() -> None:
+        if watcher.cut_short():
+            publish()
+
+    with ExitStack() as ending:
+        with watcher:
+            ranks.on_sigterm(terminated)
+            status = run_program(script, arguments, is_module)
+            ending.enter_context(ranks.sigterm_deferred())
+        if os.getpid() == process:  # Or else the program forked, and this is the child.
+            publish()
+            status = status or int(not watcher.report.ok)
+    raise SystemExit(status)

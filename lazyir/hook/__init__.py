@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lazyir.hook.job import watch
     from lazyir.hook.magic import load_ipython_extension
     from lazyir.hook.snapshot import capture
-    from lazyir.hook.watcher import watch
 
 __all__ = ["capture", "load_ipython_extension", "watch"]
 
-_HOMES = {"capture": "snapshot", "load_ipython_extension": "magic", "watch": "watcher"}
+_HOMES = {"capture": "snapshot", "load_ipython_extension": "magic", "watch": "job"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,14 @@
 """Follow what happens to parameters outside any torch call."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
-from unittest.mock import patch
 
 import torch
+
+from lazyir.hook.patches import replaced
 
 Tied = Callable[[Sequence[torch.Tensor]], None]
 
@@ -14,17 +16,17 @@ Tied = Callable[[Sequence[torch.Tensor]], None]
 @contextmanager
 def following_modules(untied: Tied, swapping: Callable[[torch.Tensor], None]) -> Iterator[None]:
     """Report each shared parameter that `Module.to` makes several of, and each tensor that is about to be swapped."""
-    apply, depth = torch.nn.Module._apply, 0
+    apply, thread = torch.nn.Module._apply, threading.local()
 
     @wraps(apply)
     def _apply(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
-        nonlocal depth
+        depth = getattr(thread, "depth", 0)
         shared = [] if depth else _shared(module)
-        depth += 1
+        thread.depth = depth + 1
         try:
             result = apply(module, *args, **kwargs)
         finally:
-            depth -= 1
+            thread.depth = depth
         for places in shared:
             parameters = {id(p): p for p in (owner._parameters[name] for owner, name in places)}
             if len(parameters) > 1:
@@ -32,7 +34,7 @@ def following_modules(untied: Tied, swapping: Callable[[torch.Tensor], None]) ->
         return result
 
     with ExitStack() as stack:
-        stack.enter_context(patch.object(torch.nn.Module, "_apply", _apply))
+        stack.enter_context(replaced(torch.nn.Module, "_apply", _apply))
         if swap := getattr(torch.utils, "swap_tensors", None):
 
             @wraps(swap)
@@ -41,7 +43,7 @@ def following_modules(untied: Tied, swapping: Callable[[torch.Tensor], None]) ->
                 swapping(t2)
                 swap(t1, t2)
 
-            stack.enter_context(patch.object(torch.utils, "swap_tensors", swap_tensors))
+            stack.enter_context(replaced(torch.utils, "swap_tensors", swap_tensors))
         yield
 
 

@@ -1,14 +1,18 @@
 """What a user can choose about watching."""
 
+import json
+import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from lazyir.errors import InputError
+
+XLA = "xla"
 
 
 @dataclass(frozen=True)
 class Options:
-    """Steps are counted from 0, and each sync of all live tensors ends one."""
+    """Steps are counted from 0. A sync of all live tensors ends one, or else an optimizer's step."""
 
     steps: range | None = None
     """Check all of these steps and leave the others alone."""
@@ -17,14 +21,38 @@ class Options:
     memory: int | None = None
     """The most bytes that checking a step may take; by default, half of what is free."""
     ignore: Collection[str] = ()
+    device: str = XLA
+    """The type of the device whose calls are checked."""
 
     def __post_init__(self) -> None:
-        from lazyir.verify.check import rule_named
-
-        if self.steps is not None and not (isinstance(self.steps, range) and self.steps.step > 0):
+        if self.steps is not None and not (isinstance(self.steps, range) and self.steps.step > 0 and self.steps):
             raise InputError(f"steps must be an ascending range, such as range(100, 103), not {self.steps!r}")
         for name, value in (("every", self.every), ("memory", self.memory)):
             if value is not None and not (isinstance(value, int) and value > 0):
                 raise InputError(f"{name} must be a positive integer, not {value!r}")
-        names = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        object.__setattr__(self, "ignore", tuple(rule_named(name).name for name in names))
+        match = re.fullmatch(r"([a-z][a-z_0-9]*)(:\d+)?", str(self.device))
+        if not match or match[1] == "cpu":
+            raise InputError(f"device must name one to compare with the CPU, such as cuda or mps, not {self.device!r}")
+        object.__setattr__(self, "device", match[1])
+        if names := [self.ignore] if isinstance(self.ignore, str) else self.ignore:
+            from lazyir.verify.check import rule_named
+
+            object.__setattr__(self, "ignore", tuple(rule_named(name).name for name in names))
+
+    @property
+    def package(self) -> str:
+        """What the program has to import before it can use the device."""
+        return "torch_xla" if self.device == XLA else "torch"
+
+    def budget(self) -> int:
+        import psutil
+
+        return self.memory or int(psutil.virtual_memory().available) // 2
+
+    def dumps(self) -> str:
+        return json.dumps(asdict(self), default=lambda steps: [steps.start, steps.stop, steps.step])
+
+    @classmethod
+    def loads(cls, text: str) -> "Options":
+        fields = json.loads(text)
+        return cls(**fields | {"steps": fields["steps"] and range(*fields["steps"])})

@@ -1,15 +1,20 @@
-"""`pytest --lazyir`: watch each test, and fail those in which an error is found."""
+"""`pytest --lazyir`: watch each test, and fail those in which an error is found.
+
+pytest loads this module in every run, so without that flag it must import nothing and do nothing.
+"""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Generator
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from lazyir.findings import Coverage
+    from lazyir.findings import Report
+    from lazyir.hook.options import Options
 
 _PROPERTY = "lazyir"
 
@@ -22,53 +27,74 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("lazyir")
     group.addoption("--lazyir", action="store_true", help="compare each test's torch-xla calls with eager PyTorch")
     group.addoption("--lazyir-ignore", action="append", default=[], metavar="RULE", help="do not report this rule")
+    group.addoption("--lazyir-device", default="xla", metavar="NAME", help="check this torch device instead")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "lazyir_ignore(*rules): under --lazyir, do not report these rules, or any")
     if config.getoption("lazyir"):
         from lazyir.errors import Error
+        from lazyir.hook.job import require_package
         from lazyir.hook.options import Options
-        from lazyir.hook.watcher import require_xla
 
         try:
-            require_xla()
-            ignored = Options(ignore=config.getoption("lazyir_ignore")).ignore
+            rules = [rule for text in config.getoption("lazyir_ignore") for rule in text.split(",")]
+            options = Options(ignore=rules, device=config.getoption("lazyir_device"))
+            require_package(options)
         except Error as error:
             raise pytest.UsageError(str(error)) from None
-        config.pluginmanager.register(_Watching([*ignored]))
+        config.pluginmanager.register(_Watching(options))
 
 
 class _Watching:
-    def __init__(self, ignored: list[str]) -> None:
-        self._ignored = ignored
+    """Its wrappers are of the old style, which every release of pluggy has, and so must not raise."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
         self._totals = [0, 0]
         self._tests = 0
+        self._failure = ""
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        from lazyir.hook.watcher import watch
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
+        from lazyir.errors import Error
+        from lazyir.hook.job import watch
+
+        marks, watcher = [mark.args for mark in item.iter_markers("lazyir_ignore")], None
+        try:
+            ignored = [*self._options.ignore, *(rule for rules in marks for rule in rules)]
+            watcher = None if () in marks else watch(ignore=ignored, device=self._options.device)
+        except Error as error:
+            self._failure = f"lazyir_ignore: {error}"
+        with watcher or nullcontext():
+            yield
+        if watcher:
+            self._judge(item, watcher.report)
+
+    def _judge(self, item: pytest.Item, report: Report) -> None:
         from lazyir.render.text import finding_text, report_text
 
-        marks = [mark.args for mark in item.iter_markers("lazyir_ignore")]
-        if () in marks:
-            return (yield)
-        watcher = watch(ignore=[*self._ignored, *(rule for rules in marks for rule in rules)])
+        if report.coverage and report.coverage.counts:
+            item.user_properties.append((_PROPERTY, [report.coverage.compared, report.coverage.unchecked]))
+        self._failure = "" if report.ok else report_text(report)
         try:
-            with watcher:
-                outcome = yield
-        except BaseException:
-            item.add_report_section("call", "lazyir", report_text(watcher.report))
-            raise
-        finally:
-            _attach(item, watcher.report.coverage)
-        if not watcher.report.ok:
-            pytest.fail(report_text(watcher.report), pytrace=False)
-        item.add_report_section("call", "lazyir", report_text(watcher.report))
-        for finding in watcher.report.findings:
-            if finding.severity == "warning":
-                warnings.warn(finding_text(finding), Finding, stacklevel=1)
-        return outcome
+            for finding in report.findings:
+                if finding.severity == "warning":
+                    warnings.warn(finding_text(finding), Finding, stacklevel=1)
+        except Finding:
+            self._failure = report_text(report)
+        if not self._failure:
+            item.add_report_section("call", "lazyir", report_text(report))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        """The finding becomes the test's exception, so that `xfail` and the reporters treat it as any other."""
+        failure, self._failure = self._failure, ""
+        if failure and call.excinfo:
+            item.add_report_section("call", "lazyir", failure)
+        elif failure:
+            call.excinfo = type(call).from_call(lambda: pytest.fail(failure, pytrace=False), "call").excinfo
+        yield
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Properties reach this process even when xdist runs the test in another."""
@@ -80,9 +106,6 @@ class _Watching:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         compared, unchecked = self._totals
         watched = f"{self._tests:,} test{'s' * (self._tests != 1)} watched"
-        terminalreporter.write_line(f"lazyir: {watched}; {compared:,} results compared with eager, {unchecked:,} not")
-
-
-def _attach(item: pytest.Item, coverage: Coverage | None) -> None:
-    if coverage:
-        item.user_properties.append((_PROPERTY, [coverage.compared, coverage.unchecked]))
+        summary = f"{watched}; {compared:,} results compared with eager, {unchecked:,} not"
+        nothing = f"no test made a call on the device {self._options.device}; name another with --lazyir-device"
+        terminalreporter.write_line(f"lazyir: {summary if self._tests else nothing}")

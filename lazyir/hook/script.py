@@ -1,6 +1,7 @@
 """Run a script or a module as `python` would."""
 
 import os
+import pkgutil
 import runpy
 import signal
 import sys
@@ -8,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from types import FrameType
+from types import ModuleType
 
 from lazyir.errors import InputError
 
@@ -28,13 +29,13 @@ def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
     """Run it as `__main__`, and return the status with which Python would exit."""
     sys.argv = [target, *arguments]
     sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
-    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _terminate)
     try:
         if is_module:
             runpy.run_module(target, run_name="__main__", alter_sys=True)
-        else:
+        elif pkgutil.get_importer(target):  # A folder or a zip file.
             runpy.run_path(target, run_name="__main__")
+        else:
+            _run_file(os.path.abspath(target))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
@@ -46,10 +47,12 @@ def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
     return 0
 
 
-def _terminate(number: int, _: FrameType | None) -> None:
-    """A scheduler's SIGTERM would otherwise end the process without a report."""
-    signal.signal(number, signal.SIG_DFL)
-    raise SystemExit(128 + number)
+def _run_file(path: str) -> None:
+    """`runpy.run_path` would put the same spelling in `__file__` and `sys.argv`; Python makes the first absolute."""
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    runpy._run_code(code, vars(main), mod_name="__main__", script_name=path)  # type: ignore[attr-defined]
 
 
 def _show(error: BaseException) -> None:

@@ -1,125 +1,177 @@
-"""One watched run: route the program's calls and syncs to the recorder, and say when to settle."""
+"""One watched thread: route its torch calls to the recorder, and say when to check them.
+
+This is all that a device needs whose values can be read as they are made. `XlaSession` adds the graphs.
+"""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 
 from lazyir.findings import Report
-from lazyir.hook.arrays import numpy_dtype
 from lazyir.hook.autograd import Autograd, unfollowed
-from lazyir.hook.calls import Call, Execution, Gradients, Runs
+from lazyir.hook.calls import Call, Device
+from lazyir.hook.direct import DirectCheck
+from lazyir.hook.dynamo import following_regions, graph_breaks
 from lazyir.hook.eager import first_line
 from lazyir.hook.functions import Function, describe, leaves
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mode import Mode
 from lazyir.hook.modules import following_modules
 from lazyir.hook.options import Options
+from lazyir.hook.patches import Shared, replaced
 from lazyir.hook.recorder import Recorder, Survey
 from lazyir.hook.schedule import Schedule
-from lazyir.hook.settle import Batch, Settler
 from lazyir.hook.sites import Site, Sites
-from lazyir.hook.wording import finding_at
-from lazyir.hook.xla import Xla
 
-_LONGEST_LOG = 20_000
-_MOST_EXECUTIONS = 32
-_EXACT_READS = ("item", "__float__")
+LONGEST_LOG = 20_000
+MOST_READS = 32
+"""After so many reads, a forward pass is no longer expected to have a backward one."""
+_MOST_HELD = 64 << 20
+
+SESSIONS: "dict[int, Session]" = {}
+"""By thread."""
 
 
 class Session:
-    def __init__(self, options: Options) -> None:
-        self.xla, self.sites, self.ledger = Xla(), Sites(), Ledger()
+    def __init__(self, options: Options, device: Device, first_use: Callable[[], None]) -> None:
+        self.options, self.sites, self.ledger = options, Sites(), Ledger()
         self.schedule = Schedule(options)
-        self.recorder = Recorder(self.xla, self.schedule)
-        self.settler = Settler(options, self.xla, self.recorder, self.sites, self.ledger)
-        self.mode = Mode(self._call)
+        self.recorder = Recorder(device, self.schedule)
+        self.used = False
+        """The program has made a call on the device."""
+        self._first_use = first_use
+        self._mode = Mode(self._call)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"))
-        self._executions: list[Execution] = []
-        self._runs = self.xla.runs()
-        self._thread = threading.current_thread()
+        self._direct = DirectCheck(device.type, self.ledger)
+        self._thread = threading.get_ident()
         self._depth = 0
+        """How many of this session's methods the thread is inside."""
         self._mid_step = False
-        """A recorded call awaits its backward pass, so settling now would mean interpreting it twice."""
-        self._installed, self._watching = ExitStack(), ExitStack()
+        """A recorded call awaits its backward pass."""
+        self._reads = 0
+        self._region: Site | None = None
+        """Where the function of `torch.compile` that is running was called."""
+        self._followed = False
+        """The graphs of that function are seen."""
+        self._checking = threading.Lock()
+        self._installed = ExitStack()
+        self._engaged: ExitStack | None = None
+        self._outside = ExitStack()
+        """What dynamo must not find when it traces."""
 
     def start(self) -> None:
-        self._installed.enter_context(self.xla.intercepting(self._step, self._sync))
-        self._installed.enter_context(following_modules(self._untied, self.recorder.registry.drop))
-        self._installed.enter_context(self.mode.installed())
-        self._installed.callback(self._watching.close)
+        SESSIONS[self._thread] = self
+        self._installed.callback(SESSIONS.pop, self._thread)
+        self._installed.enter_context(_PATCHES)
+        self._installed.callback(self._engage, False)
+        self._installed.enter_context(self._outside).enter_context(_OPTIMIZERS)
         self._follow_range()
 
     def stop(self, program_ended: bool) -> Report:
-        self.mode.turn(False)
-        self._autograd.active = False
+        """From another thread or a signal's handler, this only reports what has been found."""
+        if self._depth or threading.get_ident() != self._thread:
+            self._interrupt()
+            with self._checking:
+                self.ledger.leave("the last calls", "the program was stopped before they were checked")
+                return self._report()
         try:
+            self._engage(False)
             with self.ledger.guard("the last calls"):
-                self._count_unseen()
-                self._judge(self._lower())
+                self._settle()
+            self._conclude(program_ended)
         except KeyboardInterrupt:
             self.ledger.leave("the last calls", "checking them was interrupted")
         finally:
-            self._installed.close()
-            self.recorder.registry.clear()
-        self.settler.conclude(program_ended)
-        recompiles = []
-        with self.ledger.guard("recompiles"):
-            recompiles = list(self.settler.history.recompiles())
-        self.ledger.tallies["steps_seen"] = self.schedule.step
-        return self.ledger.report(recompiles, self.settler.history.timeline)
+            self.detach()
+        return self._report()
+
+    def detach(self) -> None:
+        self._autograd.active = False
+        self._installed.close()
+        self.recorder.registry.clear()
+
+    def _report(self) -> Report:
+        self.ledger.tallies["steps_seen"] = step = self.schedule.step
+        if (steps := self.options.steps) and 0 < step <= steps.start and not self.used:
+            self.ledger.leave(
+                f"step {steps.start:,} and later", f"the program ended after {step:,} steps; lower --steps"
+            )
+        return self.ledger.report(*self._history())
+
+    def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The findings that compare steps, and their graphs."""
+        return (), ()
+
+    def _conclude(self, program_ended: bool) -> None:
+        """Do what had to wait until the program could not notice it."""
+
+    def _interrupt(self) -> None:
+        self._direct.interrupted = True
 
     def _follow_range(self) -> None:
-        """Outside the chosen steps, only the syncs are intercepted."""
-        if self._depth or threading.current_thread() is not self._thread or self.schedule.in_range == self.mode.on:
-            return
-        if self.schedule.in_range:
-            self._watching.enter_context(self.xla.debugging())
-        else:
-            self._watching.close()
-        self.mode.turn(self.schedule.in_range)
+        """Outside the chosen steps, only the ends of steps are intercepted."""
+        if not self._depth and threading.get_ident() == self._thread:
+            self._engage(self.schedule.in_range and not self._region)
+
+    def _engage(self, on: bool) -> None:
+        if on and not self._engaged:
+            self._engaged = ExitStack()
+            self._engaged.enter_context(self._mode.engaged())
+        elif self._engaged and not on:
+            self._engaged.close()
+            self._engaged = None
+
+    def _use(self) -> None:
+        if not self.used:
+            self.used = True
+            with self.ledger.guard("starting"):
+                self._first_use()
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             about = describe(function)
-            survey = None if about.passive else Survey(self.xla.type, args, kwargs)
+            survey = None if about.passive else Survey(self.recorder.device.type, args, kwargs)
             if survey and survey.on_device and not survey.foreign:
+                self._before_call()
                 recorded = self.recorder.admit(about, survey)
                 site = self.sites.here(about.name, with_module=recorded)
             else:
+                if survey and survey.foreign and self.used:
+                    self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
                 survey = None
         except Exception as error:
             self.ledger.failed("a call", error)
             survey = None
         if survey is None:
             return function(*args, **kwargs)
-        self._count_unseen()
         self._depth += 1
         try:
             if about.backward:
                 return self._backward(function, args, kwargs, site, recorded)
             if recorded:
-                return self._record(function, about, site, (args, kwargs), survey)
-            with self.xla.scope(self.sites.scope(site)):
+                return self.record(function, about, site, (args, kwargs), survey)
+            with self.recorder.device.scope(self.sites.scope(site)):
                 result = function(*args, **kwargs)
-            self.recorder.register(result)
-            if ran := self._new_runs():
-                self._only_watched(site, ran)
+            self._watched(site, not self.recorder.register(result) and not about.writes)
             return result
         finally:
             self._depth -= 1
 
-    def _record(self, function: Callable[..., Any], about: Function, site: Site, arguments: Any, survey: Survey) -> Any:
+    def _before_call(self) -> None:
+        self._use()
+
+    def record(self, function: Callable[..., Any], about: Function, site: Site, arguments: Any, survey: Survey) -> Any:
         """Pinning can trace the pending writes to a view, so it happens in the call's scope."""
-        call, scope = None, self.xla.scope(self.sites.scope(site))
+        device = self.recorder.device
+        call, scope = None, device.scope(self.sites.scope(site))
         with self.ledger.guard("a call"), scope:
             begun = self.recorder.begin(function, about, site, arguments, survey)
-            call, entries, seed = begun, self._autograd.entries(begun), self.xla.seed()
+            call, entries, seed = begun, self._autograd.entries(begun), device.seed()
         if call is None:
             self.ledger.skip(site, "lazyir failed while recording it", 1)
             return function(*arguments[0], **arguments[1])
@@ -132,19 +184,70 @@ class Session:
             raise
         finally:
             with self.ledger.guard("a call"), scope:
-                ran = self._new_runs()
-                call.executed = bool(ran)
-                call.random = call.executed or about.random or seed != self.xla.seed()
+                call.random = about.random or seed != device.seed()
                 self.recorder.finish(call, self.recorder.register(result))
                 if entries and torch.is_grad_enabled() and not call.raised:
                     self._autograd.follow(call, entries)
                     self._mid_step |= call.derivative is not None
-                self._note_fallbacks(site)
-                if ran:
-                    self._executed(call, result, ran)
-        if len(self.recorder.log) > _LONGEST_LOG or (call.executed and self._ripe()):
-            self._judge(self._lower())
+                self._finished(call, result)
+        with self.ledger.guard("a step"):
+            self._recorded(call)
         return result
+
+    def _finished(self, call: Call, result: Any) -> None:
+        """`call` is in the log, and its scope is still open."""
+        call.direct = True
+
+    def _recorded(self, call: Call) -> None:
+        if not call.outputs:
+            self._read()
+        elif len(self.recorder.log) > LONGEST_LOG or self.recorder.bytes_read > _MOST_HELD:
+            self._settle()
+
+    def _watched(self, site: Site, read: bool) -> None:
+        """A call went by unrecorded. `read`: it made and changed no tensor on the device."""
+        if read:
+            self._read()
+
+    def _read(self) -> None:
+        """A read ends a stretch of calls, as it would end a graph on a lazy device."""
+        self._reads += 1
+        self.recorder.cut()
+        if not self._mid_step or self._reads >= MOST_READS:
+            self._end_stretch(ends_step=False)
+
+    def _end_stretch(self, ends_step: bool) -> None:
+        self._settle()
+        self._mid_step, self._reads = False, 0
+        self.schedule.settled(False, ends_step)
+
+    def _settle(self) -> None:
+        """Check the log."""
+        if self.recorder.log:
+            self.schedule.spend(len(self.recorder.log), self.recorder.bytes_read)
+            self._aside(partial(self._direct.check, self.recorder.take()[0]))
+
+    def _aside(self, check: Callable[[], None]) -> None:
+        """A thread of its own is free of the program's autocast, modes, grad mode and saved-tensor hooks."""
+
+        def locked() -> None:
+            with self._checking:
+                check()
+
+        with self.ledger.guard("a step"), self._busy(), ThreadPoolExecutor(1, "lazyir") as pool:
+            try:
+                pool.submit(locked).result()
+            except KeyboardInterrupt:
+                self._interrupt()
+                raise
+
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
 
     def _backward(self, function: Callable[..., Any], args: Any, kwargs: Any, site: Site, recorded: bool) -> Any:
         """Scopes belong to a thread, so the pass is kept in this one."""
@@ -153,121 +256,70 @@ class Session:
                 missed = unfollowed(leaf for leaf in leaves(args[:1]) if isinstance(leaf, torch.Tensor))
                 reason = "they were not made by a recorded torch call, as in a custom autograd.Function or a checkpoint"
                 self.ledger.skip(site._replace(gradient=True), reason, missed * self.recorder.from_start)
-        with torch.autograd.set_multithreading_enabled(False), self.xla.scope(self.sites.scope(site)):
+        with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
             result = function(*args, **kwargs)
         self.recorder.register(result)
-        self._note_fallbacks(site._replace(gradient=True))
-        self._count_unseen()
+        self._differentiated(site._replace(gradient=True))
         return result
 
-    def _ripe(self) -> bool:
-        return not self._mid_step or len(self._executions) >= _MOST_EXECUTIONS
+    def _differentiated(self, site: Site) -> None:
+        """A backward pass has ended."""
+        self._mid_step = False
 
-    def _executed(self, call: Call, result: Any, ran: Runs) -> None:
-        """The call made the device compute its pending operands, or something of them."""
-        roots = {slot: pin for slot in call.operands if (pin := call.before[slot]).handle is not None and pin.pending}
-        execution = self._execution(call.site, list(roots.values()), ends_step=False)
-        execution.compiled = bool(ran.compiled)
-        for slot, pin in roots.items():
-            tensor = slot.tensor()
-            if call.about.name in _EXACT_READS and not call.raised:
-                execution.returned.append(np.full(pin.shape, result, numpy_dtype(pin.dtype)))
-            else:
-                unchanged = tensor is not None and slot not in call.written and not call.results
-                execution.returned.append(self.xla.returned(tensor) if unchanged else None)
+    def optimized(self) -> None:
+        """Without syncs, an optimizer's step is what ends a step."""
+        if not self._depth and not self._region:
+            with self.ledger.guard("a step"):
+                self.recorder.cut()
+                self._end_stretch(ends_step=True)
+            self._advance()
 
-    def _execution(self, site: Site, roots: Any, ends_step: bool) -> Execution:
-        execution = Execution(site, self.sites.stack(), self.schedule.step, roots, ends_step=ends_step)
-        execution.chain = self.recorder.cut()
-        if roots:
-            self._executions.append(execution)
-        return execution
-
-    def _only_watched(self, site: Site, ran: Runs) -> None:
-        chain = self.recorder.cut()
-        if not ran.compiled:
-            return self.settler.history.ran_again(chain)
-        reason = "it came after calls that had all been seen before; check every step with --every 1"
-        self.ledger.leave(f"a compilation at {site.source}", reason)
-        self.schedule.recording = True
-
-    def _step(self, run: Callable[[], None], device: str) -> None:
-        """The end of a step, in which every live tensor is computed."""
-        self._intercept("sync", run, self.recorder.registry.live, ends_step=True)
+    def _advance(self) -> None:
         self.schedule.advance()
         self._follow_range()
 
-    def _sync(self, run: Callable[[], None], tensors: Sequence[torch.Tensor]) -> None:
-        self._intercept("_xla_sync_multi", run, lambda: tensors, ends_step=False)
+    def crossed(self, inward: bool) -> None:
+        """The thread enters or leaves a function of `torch.compile`."""
+        with self.ledger.guard("a compiled function"):
+            site, self._region = self._region, self.sites.here("torch.compile", with_module=False) if inward else None
+            self._outside.close() if inward else self._outside.enter_context(_OPTIMIZERS)
+            self._follow_range()
+            if site and self.schedule.in_range:
+                if not self._followed:
+                    reason = "lazyir follows torch.compile only into the graphs of the backend openxla"
+                    self.ledger.leave(f"the compiled function called at {site.source}", reason)
+                elif graph_breaks():
+                    reason = "lazyir cannot watch while dynamo does; run once with TORCHDYNAMO_DISABLE=1"
+                    self.ledger.leave("the calls that torch.compile left outside its graphs", reason)
+            self._followed = False
 
-    def _intercept(
-        self, name: str, run: Callable[[], None], candidates: Callable[[], Iterable[torch.Tensor]], ends_step: bool
-    ) -> None:
-        self._count_unseen()
-        if not self.schedule.in_range:
-            return run()
-        batch, site, tensors = None, self.sites.here(name, with_module=False), []
-        with self.ledger.guard("a sync"), torch._C.DisableTorchFunction():
-            if self.schedule.admit(name):
-                tensors = [x for x in candidates() if x.device.type == self.xla.type and self.xla.is_pending(x)]
-                execution = self._execution(site, [self.recorder.pin(x) for x in tensors], ends_step)
-                batch = self._lower()
-                batch.ends_step = ends_step
-        try:
-            with self.xla.unscoped():
-                run()
-        finally:
-            with self.ledger.guard("a sync"), torch._C.DisableTorchFunction():
-                ran = self._new_runs()
-                if batch is None:
-                    self._only_watched(site, ran) if ran else self.recorder.cut()
-                else:
-                    execution.compiled = bool(ran and ran.compiled)
-                    execution.returned = [self.xla.returned(x) for x in tensors] if batch.checked and ran else []
-                    if not ran:
-                        batch.executions = [pair for pair in batch.executions if pair[0] is not execution]
-                    self._judge(batch)
-
-    def _lower(self) -> Batch:
-        log, executions = self.recorder.log, self._executions
-        if self._depth and log and isinstance(log[-1], Gradients):
-            log[-1].doubt = "the program synced in the middle of its backward pass"
-        self._executions, self._mid_step = [], False
-        with torch._C.DisableTorchFunction():
-            return self.settler.lower(executions)
-
-    def _judge(self, batch: Batch) -> None:
-        """A thread of its own is free of the program's autocast, modes, grad mode and saved-tensor hooks."""
-        with self.ledger.guard("a step"), ThreadPoolExecutor(1, "lazyir") as pool:
-            try:
-                pool.submit(self.settler.judge, batch).result()
-            except KeyboardInterrupt:
-                self.settler.interrupted = True
-                raise
-
-    def _new_runs(self) -> Runs | None:
-        """The executions since this was last called, if there were any."""
-        earlier, now = self._runs, self.xla.runs()
-        if now == earlier:
-            return None
-        self._runs = now
-        cleared = now.cached < earlier.cached or now.compiled < earlier.compiled
-        ran = now if cleared else Runs(now.cached - earlier.cached, now.compiled - earlier.compiled)
-        self.ledger.tallies["executions_seen"] += sum(ran)
-        return ran if any(ran) else None
-
-    def _count_unseen(self) -> None:
-        if self._new_runs() and self.schedule.in_range:
-            reason = "they were started by another thread, inside a backward pass, or past torch's Python functions"
-            self.ledger.leave("some executions", reason)
-
-    def _note_fallbacks(self, site: Site) -> None:
-        for op in self.xla.fallbacks():
-            message = f"{site} runs {op} on the CPU, since the device has no kernel for it"
-            cost = "its operands are computed and copied to the host there, which cuts the graph in two"
-            self.ledger.add(finding_at(site, "cpu-fallback", "note", message, cost, stage=None, details={"op": op}))
-
-    def _untied(self, parameters: Sequence[torch.Tensor]) -> None:
+    def untied(self, parameters: Sequence[torch.Tensor]) -> None:
+        kind = self.recorder.device.type
         with self.ledger.guard("a module's move"), torch._C.DisableTorchFunction():
-            if self.schedule.recording and all(p.device.type == self.xla.type for p in parameters):
+            if self._engaged and self.schedule.recording and all(p.device.type == kind for p in parameters):
                 self.recorder.tie(parameters, self.sites.here("Module.to", with_module=False))
+
+
+def _routed(action: Callable[..., None]) -> Callable[..., None]:
+    def route(*args: Any) -> None:
+        if session := SESSIONS.get(threading.get_ident()):
+            action(session, *args)
+
+    return route
+
+
+@contextmanager
+def _patched() -> Iterator[None]:
+    untied = _routed(lambda session, parameters: session.untied(parameters))
+    swapping = _routed(lambda session, tensor: session.recorder.registry.drop(tensor))
+    crossed = _routed(lambda session, inward: session.crossed(inward))
+    with following_modules(untied, swapping), following_regions(crossed):
+        yield
+
+
+def _following_optimizers() -> AbstractContextManager[None]:
+    """Each step ends by calling this empty method. Unlike a global hook, it can be swapped while other threads step."""
+    return replaced(torch.optim.Optimizer, "_optimizer_step_code", _routed(lambda session, _: session.optimized()))
+
+
+_PATCHES, _OPTIMIZERS = Shared(_patched), Shared(_following_optimizers)

@@ -106,6 +106,14 @@ class Sites:
         return type(running[0]).__name__ if running else None
 
 
+def site_among(name: str, frames: list[Source], caller: Source | None) -> Site:
+    """The site in a recorded stack, innermost frame first, that the user's line `caller` led to."""
+    owned = [(frame, _owner_of(frame.file)) for frame in frames]
+    found = next(((frame, owner) for frame, owner in owned if owner in (_USER, _LIBRARY)), (None, _USER))
+    user = next((frame for frame, owner in owned if owner == _USER), caller)
+    return Site(name, user, found[0] if found[1] == _LIBRARY else None)
+
+
 def _source(frame: FrameType) -> Source:
     return Source(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
 

@@ -2,11 +2,13 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from threading import local
-from typing import Any
+from types import FrameType
+from typing import Any, Protocol
 
 import torch
 import torch_xla
@@ -15,11 +17,13 @@ from lazyir.errors import InputError
 from lazyir.hook.arrays import array_of, tensor_of
 from lazyir.hook.calls import Pin, Runs
 from lazyir.hook.lowered import ELIDED, UNREADABLE, Lowered
+from lazyir.hook.patches import replaced
 from lazyir.ops.dtypes import Array
 
 _C = torch_xla._XLAC
 _FUNCTIONALIZE = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
 _NODE_ID = getattr(_C, "_unique_id_for_ir_and_data", None)
+_IS_EAGER = getattr(_C, "_get_use_eager_mode", bool)
 _READS_A_SCALAR = "aten::_local_scalar_dense"
 
 VERSIONS = {"torch": str(torch.__version__), "torch_xla": str(torch_xla.__version__)}
@@ -47,6 +51,11 @@ def _clone(inner: torch.Tensor) -> torch.Tensor:
 def _read(tensors: Sequence[torch.Tensor]) -> list[Array]:
     """Only for tensors without a node: any other would be executed, or lose its node."""
     return [array_of(tensor) for tensor in _C._xla_get_cpu_tensors(tensors)]
+
+
+def ordinal() -> int:
+    """The number of this thread's device among all of the job's."""
+    return int(_C._xla_get_default_device_ordinal())
 
 
 class _Scope:
@@ -77,6 +86,8 @@ class Xla:
         self._scopes = _Scopes()
         self._fallbacks: dict[str, int] = {}
         self.fallbacks()
+        self.crowded = False
+        """Other threads drive devices too. They share the counters, and may be waiting for this one in a collective."""
 
     def pin(self, tensor: torch.Tensor, previous: Pin | None = None) -> Pin:
         inner = _current(tensor)
@@ -100,8 +111,17 @@ class Xla:
             return pin.handle
         if pin.value is None:
             raise InputError(pin.lost)
-        (copy,) = _C._xla_tensors_from_aten([tensor_of(pin.value, tensor.dtype)], [str(tensor.device)])
-        return _clone(_current(copy))
+        return _clone(_current(self.upload(tensor_of(pin.value, tensor.dtype), tensor.device)))
+
+    def upload(self, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+        return _C._xla_tensors_from_aten([tensor], [str(device)])[0]
+
+    def download(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Only for a tensor that is not pending. Its node, if it has one, is left in place."""
+        inner = _current(tensor)
+        if "\nIR: None\n" not in _C._get_xla_tensor_debug_info(inner):
+            (inner,) = _C._get_tensors_xla_device_data_node([inner])[1]
+        return _C._xla_get_cpu_tensors([inner])[0]
 
     def is_pending(self, tensor: torch.Tensor) -> bool:
         return bool(_C._check_tensor_need_materialization([_current(tensor)])[0])
@@ -120,6 +140,20 @@ class Xla:
 
     def autocasts(self) -> bool:
         return bool(torch.is_autocast_xla_enabled())
+
+    def is_eager(self) -> bool:
+        return bool(_IS_EAGER())
+
+    @contextmanager
+    def lazily(self) -> Iterator[None]:
+        """Outside eager mode."""
+        if eager := self.is_eager():
+            _C._set_use_eager_mode(False)
+        try:
+            yield
+        finally:
+            if eager:
+                _C._set_use_eager_mode(True)
 
     def scope(self, name: str) -> _Scope:
         return _Scope(self._scopes, name)
@@ -148,13 +182,9 @@ class Xla:
     def replicas(self) -> int:
         return max(1, int(_C._xla_get_replication_devices_count()))
 
-    def pending_count(self, device: str) -> int:
-        """How many results the next sync will have."""
-        return sum(_C._check_device_tensor_need_materialization(device))
-
     def wait(self) -> None:
         """Until then the results of the last sync are placeholders, which cannot be lowered."""
-        _C._xla_wait_device_ops([])
+        _C._xla_wait_device_ops([_C._xla_get_default_device()] if self.crowded else [])
 
     def lazy_text(self, handles: Sequence[torch.Tensor]) -> str:
         return str(_C._get_xla_tensors_text(handles))
@@ -185,34 +215,92 @@ class Xla:
         on_device = _C._xla_tensors_from_aten(inputs, [_C._xla_get_default_device()] * len(inputs))
         return _read(_C._xla_user_computation("xla::_op_lazyir", on_device, computation))
 
-    @contextmanager
-    def debugging(self) -> Iterator[None]:
-        """Nodes that are traced inside keep their scope, and HLO that is lowered inside names each op's node."""
-        if hasattr(_C, "_set_ir_debug"):
-            earlier, switch = _C._get_ir_debug(), _C._set_ir_debug
+
+class EagerXla(Xla):
+    """The `Device` for torch-xla's eager mode, in which each call is executed as it is made."""
+
+    def pin(self, tensor: torch.Tensor, previous: Pin | None = None) -> Pin:
+        pin = Pin(tensor)
+        if tensor.dtype == torch.complex128:
+            pin.lost = UNREADABLE
         else:
-            os.environ.setdefault("XLA_HLO_DEBUG", "1")  # Read once, when the first node is lowered.
-            flag = ctypes.c_bool.in_dll(ctypes.CDLL(torch._C.__file__), "FLAGS_torch_lazy_ir_debug")
-            earlier, switch = flag.value, partial(setattr, flag, "value")
-        switch(True)
-        try:
-            yield
-        finally:
-            switch(earlier)
+            (pin.value,) = _read([_current(tensor)])
+        return pin
 
-    @contextmanager
-    def intercepting(self, step: Callable[..., None], sync: Callable[..., None]) -> Iterator[None]:
-        """Route each end of a step to `step(run, device)`, and each sync of some tensors to `sync(run, tensors)`."""
-        marker, multi = _C._xla_step_marker, _C._xla_sync_multi
+    def is_pending(self, tensor: torch.Tensor) -> bool:
+        return False
 
-        def step_marker(device: str = "", *args: Any, **kwargs: Any) -> None:
-            step(lambda: marker(device, *args, **kwargs), device)
 
-        def sync_multi(tensors: Sequence[torch.Tensor], *args: Any, **kwargs: Any) -> None:
-            sync(lambda: multi(tensors, *args, **kwargs), tensors)
+@contextmanager
+def debugging() -> Iterator[None]:
+    """Nodes that are traced inside keep their scope, and HLO that is lowered inside names each op's node."""
+    if hasattr(_C, "_set_ir_debug"):
+        earlier, switch = _C._get_ir_debug(), _C._set_ir_debug
+    else:
+        os.environ.setdefault("XLA_HLO_DEBUG", "1")  # Read once, when the first node is lowered.
+        flag = ctypes.c_bool.in_dll(ctypes.CDLL(torch._C.__file__), "FLAGS_torch_lazy_ir_debug")
+        earlier, switch = flag.value, partial(setattr, flag, "value")
+    switch(True)
+    try:
+        yield
+    finally:
+        switch(earlier)
 
-        _C._xla_step_marker, _C._xla_sync_multi = step_marker, sync_multi
-        try:
-            yield
-        finally:
-            _C._xla_step_marker, _C._xla_sync_multi = marker, multi
+
+class CompiledRun:
+    """One run of a graph of `torch.compile`, as the frame of torch-xla's bridge knows it."""
+
+    def __init__(self, key: bytes, bridge: FrameType) -> None:
+        self.key, self._bridge = key, bridge.f_locals
+
+    @property
+    def module(self) -> torch.fx.GraphModule:
+        return self._bridge["xla_model"]
+
+    @property
+    def arguments(self) -> Sequence[Any]:
+        return tuple(self._bridge["args"])
+
+    def outputs(self, results: Sequence[torch.Tensor]) -> list[Any]:
+        """What `module` returns, but for each None. The executable leaves out repeats, and adds updated arguments."""
+        handler = self._bridge.get("special_return_handler") or self._bridge["dumb_return_handler"]
+        tensors = [argument for argument in self.arguments if isinstance(argument, torch.Tensor)]
+        return list(handler.addDumbReturn(tensors, list(results)))[len(self._bridge["xla_args_need_update"]) :]
+
+
+class Listener(Protocol):
+    """Each method has to call `run`, and return what that does."""
+
+    def step(self, run: Callable[[], None]) -> None:
+        """All live tensors are computed."""
+
+    def sync(self, run: Callable[[], None], tensors: Sequence[torch.Tensor]) -> None: ...
+
+    def prepare(self, run: Callable[[], None], module: torch.fx.GraphModule | None) -> None:
+        """The executable for a graph of `torch.compile` is compiled, or found in the cache."""
+
+    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> Any: ...
+
+
+@contextmanager
+def intercepting(listener: Callable[[], Listener | None]) -> Iterator[None]:
+    """Route whatever compiles or runs a graph to the calling thread's `listener()`."""
+
+    def routed(name: str, route: Callable[[Listener, Callable[[], Any], Any, FrameType], Any]) -> Any:
+        original = getattr(_C, name)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if not (target := listener()):
+                return original(*args, **kwargs)
+            first = args[0] if args else next(iter(kwargs.values()), None)
+            return route(target, partial(original, *args, **kwargs), first, sys._getframe(1))
+
+        return replaced(_C, name, call)
+
+    with (
+        routed("_xla_step_marker", lambda to, run, *_: to.step(run)),
+        routed("_xla_sync_multi", lambda to, run, tensors, _: to.sync(run, tensors)),
+        routed("_xla_warm_up_cache", lambda to, run, _, caller: to.prepare(run, caller.f_locals.get("xla_model"))),
+        routed("_run_cached_graph", lambda to, run, key, caller: to.execute(run, CompiledRun(key, caller))),
+    ):
+        yield

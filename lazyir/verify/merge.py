@@ -1,0 +1,65 @@
+"""One report from those of several ranks."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from lazyir.findings import SEVERITIES, Coverage, Finding, Report, Unchecked
+
+_SUFFIX = re.compile(r"(.*) \(on ranks? ((?:\d{1,9}, )*\d{1,9})\)", re.DOTALL)
+
+
+def of_rank(report: Report, rank: int) -> Report:
+    """`report` with each entry saying that it is about `rank`."""
+    findings = tuple(_on_ranks(finding, [rank]) for finding in report.findings)
+    unchecked = tuple(replace(entry, what=f"{entry.what} ({_phrase([rank])})") for entry in report.unchecked)
+    return replace(report, findings=findings, unchecked=unchecked)
+
+
+def merged(reports: Sequence[Report]) -> Report:
+    """What several ranks have in common is stated once, with the values of the first."""
+    findings: dict[Hashable, list[Finding]] = {}
+    for finding in (finding for report in reports for finding in report.findings):
+        key = (finding.rule, finding.severity, finding.source, str(finding.details.get("call", finding.message)))
+        findings.setdefault(key if _ranks(finding) else id(finding), []).append(finding)
+    joined = (_on_ranks(group[0], {rank for f in group for rank in _ranks(f)}) for group in findings.values())
+    return Report(
+        tuple(sorted(joined, key=lambda finding: SEVERITIES.index(finding.severity))),
+        tuple(_unchecked(entry for report in reports for entry in report.unchecked)),
+        _total([report.coverage for report in reports if report.coverage]),
+        tuple(graph for report in reports for graph in report.graphs),
+    )
+
+
+def _ranks(finding: Finding) -> list[int]:
+    ranks = finding.details.get("ranks")
+    return [rank for rank in ranks if type(rank) is int] if isinstance(ranks, list) else []
+
+
+def _phrase(ranks: Sequence[int]) -> str:
+    return f"on rank{'s' * (len(ranks) > 1)} {', '.join(map(str, ranks))}"
+
+
+def _on_ranks(finding: Finding, ranks: Iterable[int]) -> Finding:
+    if not (ordered := sorted(ranks)):
+        return finding
+    evidence = [line for line in finding.evidence if line != _phrase(_ranks(finding))]
+    return replace(finding, evidence=(*evidence, _phrase(ordered)), details={**finding.details, "ranks": ordered})
+
+
+def _unchecked(entries: Iterable[Unchecked]) -> Iterable[Unchecked]:
+    ranks: dict[tuple[Unchecked, bool], set[int]] = {}
+    for entry in entries:
+        match = _SUFFIX.fullmatch(entry.what)
+        found = ranks.setdefault((replace(entry, what=match[1]) if match else entry, bool(match)), set())
+        found.update(map(int, match[2].split(", ")) if match else ())
+    for (entry, _), found in ranks.items():
+        yield replace(entry, what=f"{entry.what} ({_phrase(sorted(found))})") if found else entry
+
+
+def _total(parts: Sequence[Coverage]) -> Coverage | None:
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts.update(part.counts)
+    return Coverage(sum(p.compared for p in parts), sum(p.unchecked for p in parts), dict(counts)) if parts else None
