@@ -46,7 +46,7 @@ def test_autograd_grad_and_a_sync_before_the_backward_pass():
 def test_gradients_through_writes_to_views_and_several_results():
     def program():
         x = randn(4, 4).requires_grad_()
-        hidden = x.exp()
+        hidden = x.sin()
         hidden[1:3].mul_(3)
         left, right = hidden.chunk(2, 1)
         (left.relu() * right + right).sum().backward()
