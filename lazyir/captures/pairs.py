@@ -1,6 +1,7 @@
 """Two HLO graphs that are nearly the same: match their instructions, and find where their values part."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from lazyir.captures.cut import border, callees, cut, is_input, result_of, run, values_at
 from lazyir.captures.recheck import difference
@@ -21,6 +22,29 @@ def walk(first: Program, second: Program, starts: Iterable[tuple[int, int]]) -> 
             todo += (fresh := {(x.step, y.step) for x, y in zip(a.args, b.args, strict=True)} - seen)
             seen |= fresh
     return sorted(seen)
+
+
+def with_inputs_of(side: Program, results: Sequence[int], root: int, own: Graph, other: Graph) -> tuple[Graph, Graph]:
+    """The part of `side` that computes `root`, and what `other` computes in its place from the same arguments.
+
+    `own` has the steps `results` of `side` as its results. It says in which order an executable is given the inputs.
+    """
+    mine, theirs = resolve(own), resolve(other)
+    twins = dict(walk(mine, side, zip((ref.step for ref in mine.roots[0].args), results, strict=True)))
+    values = {step.number: side.graph.inputs[number] for number, step in side.inputs.items()}
+    nodes = list(other.nodes)
+    for a, b in walk(mine, theirs, [(mine.roots[0].number, theirs.roots[0].number)]):
+        if theirs.steps[b].reading.missing and nodes[b].op == "constant":  # Its text leaves out large constants.
+            nodes[b] = nodes[b]._replace(attrs=side.steps[twins[a]].node.attrs, text="")
+    theirs = resolve(replace(other, nodes=tuple(nodes)))
+    their_root = theirs.roots[0].args[list(results).index(root)]
+    read = [{ref.step for ref in border(p, [r], lambda _: True)} for p, r in ((side, Ref(root)), (theirs, their_root))]
+    pairs = [(twins[step.number], theirs.inputs[number].number) for number, step in sorted(mine.inputs.items())]
+    pairs = [(a, b) for a, b in pairs if a in read[0] or b in read[1]]
+    return (
+        cut(side, [Ref(root)], {Ref(a): values[a] for a, _ in pairs}),
+        cut(theirs, [their_root], {Ref(b): values[a] for a, b in pairs}),
+    )
 
 
 def parting(own: Graph, other: Graph) -> tuple[Graph, Graph] | None:

@@ -1,0 +1,38 @@
+"""The functions that a replay may call. A capture is untrusted, so this is a list of what only computes."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+NAMESPACES = (
+    *("torch.nn.functional", "torch", "torch.Tensor", "torch.linalg", "torch.fft", "torch.special"),
+    *("torch.nn.init", "torch._C._nn"),
+)
+GRAD = "torch.autograd.grad"
+SYNC = "sync"
+"""Ends a step."""
+TIE = "tie"
+"""Moves a module to the device that has its one argument as each of its parameters, and gives those."""
+PROPERTIES = ("data", "T", "mT", "H", "mH", "real", "imag")
+
+_SPELLING = re.compile(
+    rf"(?:{'|'.join(map(re.escape, NAMESPACES))})\.(\w+)|torch\.ops\.aten\.(\w+)(?:\.[A-Za-z][A-Za-z0-9_]*)?", re.ASCII
+)
+_PROPERTY = re.compile(rf"torch\.Tensor\.(?:{'|'.join(PROPERTIES)})\.__[gs]et__")
+
+
+def is_allowed(function: str) -> bool:
+    if function in (GRAD, SYNC, TIE) or _PROPERTY.fullmatch(function):
+        return True
+    match = _SPELLING.fullmatch(function)
+    return match is not None and stem(match[1] or match[2]) in stems()
+
+
+def stem(name: str) -> str:
+    """An in-place op is listed under the name of the plain one."""
+    return name if name.startswith("__") else name.removesuffix("_")
+
+
+@cache
+def stems() -> frozenset[str]:
+    return frozenset(files(__package__).joinpath("functions.txt").read_text("ascii").split())
