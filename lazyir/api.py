@@ -1,11 +1,15 @@
 """The public functions. They join the stages."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from lazyir import notebook
+from lazyir.captures import reader
+from lazyir.captures.capture import Capture
+from lazyir.captures.recheck import recheck
 from lazyir.errors import InputError
 from lazyir.findings import Finding, Report
 from lazyir.interp.binding import Inputs, bind, root_refs
@@ -18,7 +22,8 @@ from lazyir.ops.dtypes import Array
 from lazyir.ops.program import Program, Ref
 from lazyir.ops.resolve import Supplied, resolve
 from lazyir.ops.shape_rules import declared
-from lazyir.parser import load, parse
+from lazyir.parser import load as load_text
+from lazyir.parser import parse
 from lazyir.parser.printer import print_graph
 from lazyir.verify import check as verifier
 from lazyir.verify.comparison import compare
@@ -50,6 +55,14 @@ __all__ = [
 notebook.register_formatters()
 
 Attributes = Mapping[str, Mapping[str, Any]]
+
+
+def load(path: str | os.PathLike[str]) -> Dump:
+    """Every graph in the file at `path`: a dump, which may be gzipped, or a capture. `-` is standard input.
+
+    The graphs of a capture bring their inputs, and `check` and `show` give its finding.
+    """
+    return reader.read(os.fspath(path)) if reader.is_capture(os.fspath(path)) else load_text(path)
 
 
 @overload
@@ -123,7 +136,7 @@ def check(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
 ) -> Report:
-    """Find all that a graph or a dump can show, with no device and no torch.
+    """Find all that a graph or a dump can show, with no device and no torch. For a capture, that is its finding.
 
     Args:
         inputs: With these, as `run` takes them, the one graph is also run, to find the origin of a NaN or an Inf in a
@@ -135,9 +148,10 @@ def check(
     """
     chosen = [[verifier.rule_named(name).name for name in _listed(names)] for names in (select, ignore)]
     supplied = _as_printed(attributes)
-    report = verifier.check(_graphs(graphs), supplied)
+    subject = graphs if isinstance(graphs, Capture) else _graphs(graphs)
+    report = recheck(subject) if isinstance(subject, Capture) else verifier.check(subject, supplied)
     if inputs is not None or expected is not None:
-        program = resolve(_only_graph(report.graphs), supplied)
+        program = resolve(_only_graph(subject), supplied)
         arrays = dict(enumerate(map(np.asarray, () if expected is None else expected)))
         outcome = examine(Trial(program, root_refs(program), inputs or {}, seed=None, expected=arrays))
         report = verifier.report_of([*report.findings, *report.unchecked, *outcome.results], report.graphs)
@@ -226,6 +240,8 @@ def _graphs(subject: Graph | Iterable[Graph]) -> list[Graph]:
 
 
 def _only_graph(subject: Graph | Iterable[Graph]) -> Graph:
+    if isinstance(subject, Capture):
+        return subject.require_graph()
     graphs = _graphs(subject)
     if len(graphs) != 1:
         raise InputError(f"one graph is needed here, and this dump has {len(graphs)}; choose one, as in dump[0]")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from lazyir.errors import InputError
 from lazyir.findings import Finding, Label
 from lazyir.ir import Dump, Graph, Source
 from lazyir.ops.dtypes import Array
@@ -70,10 +71,11 @@ class Capture(Dump):
     lines: Mapping[Source, str] = field(default_factory=dict)
     """The program's text around the finding."""
 
-    @property
-    def graph(self) -> Graph | None:
+    def require_graph(self) -> Graph:
         """The graph that the finding points into."""
-        return self.graphs[self.finding.graph or 0] if self.graphs else None
+        if not self.graphs:
+            raise InputError(f"{self.file or 'the capture'} holds a finding and no graph; `lazyir check` shows it")
+        return self.graphs[self.finding.graph or 0]
 
     def showing(self, graphs: Sequence[Graph], finding: Finding, **changes: Any) -> "Capture":
         """This capture with other graphs. `finding.graph` counts in those, and labels of absent nodes are dropped."""

@@ -18,6 +18,7 @@ PROPERTIES = ("data", "T", "mT", "H", "mH", "real", "imag")
 _SPELLING = re.compile(
     rf"(?:{'|'.join(map(re.escape, NAMESPACES))})\.(\w+)|torch\.ops\.aten\.(\w+)(?:\.[A-Za-z][A-Za-z0-9_]*)?", re.ASCII
 )
+_SEVERAL = re.compile(r"split|chunk|unbind|_foreach|broadcast_tensors|meshgrid|multi_head_attention|autograd|^tie$")
 _PROPERTY = re.compile(rf"torch\.Tensor\.(?:{'|'.join(PROPERTIES)})\.__[gs]et__")
 
 
@@ -26,6 +27,11 @@ def is_allowed(function: str) -> bool:
         return True
     match = _SPELLING.fullmatch(function)
     return match is not None and stem(match[1] or match[2]) in stems()
+
+
+def returns_several(function: str) -> bool:
+    """Whether it gives a tuple even when that holds one tensor."""
+    return bool(_SEVERAL.search(function))
 
 
 def stem(name: str) -> str:

@@ -33,7 +33,8 @@ def command(first: str, second: str | None, form: str, positions: Sequence[int],
 
     For one file that XLA_SAVE_TENSORS_FILE wrote, print a timeline of its executions with the cause, line and remedy
     of each recompile. Otherwise align graphs by structure, ignoring numbering, scopes and locations: those of two files
-    by position, or each graph of one file with the next. A difference is no error, so the exit status is 1 only if a
+    by position, each graph of one file with the next, or the two graphs that a capture says were confused.
+    A difference is no error, so the exit status is 1 only if a
     graph ran another's executable.
 
     \b
@@ -43,17 +44,22 @@ def command(first: str, second: str | None, form: str, positions: Sequence[int],
       lazyir diff samples/resize_then_copy_bad.txt samples/resize_then_copy_good.txt
     """
     from lazyir.api import load
+    from lazyir.captures.capture import Capture
 
     if len(positions) > 2 or (len(positions) == 1 and second is None):
         raise click.UsageError("give --graph twice, for the old graph and the new, or once with two files")
     old = load(first)
     new = old if second in (None, first) else load(str(second))
+    for dump in (old, new):
+        options.pick_graph(dump, 0)
     if positions:
         _compare([(options.pick_graph(old, positions[0]), options.pick_graph(new, positions[-1]))], (), form, out)
     elif second is not None:
         _compare(list(zip(old, new, strict=False)), (*old[len(new) :], *new[len(old) :]), form, out)
     elif any(graph.record for graph in old):
         _timeline(old, form, out)
+    elif isinstance(old, Capture) and len(old) == 2:
+        _compare([(old[1], old[0])], (), form, out)
     elif len(old) > 1:
         _compare(list(pairwise(old)), (), form, out)
     else:

@@ -89,7 +89,11 @@ def read_inputs(graph: Graph, files: Sequence[str], values: Sequence[str]) -> di
 
 
 def pick_graph(dump: Dump, position: int | None) -> Graph:
-    """The graph that `--graph` names. Without it, the first, with a notice if there are others."""
+    """The graph that `--graph` names. Without it, that of a capture's finding, or the first with a notice."""
+    from lazyir.captures.capture import Capture
+
+    if isinstance(dump, Capture) and (position is None or not dump.graphs):
+        return dump.require_graph()
     if position is None and len(dump) > 1:
         notice(f"note: {dump.file} holds {len(dump)} graphs; taking the first (choose with --graph N)")
     if not -len(dump) <= (position or 0) < len(dump):

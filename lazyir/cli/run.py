@@ -53,7 +53,8 @@ def command(
 ) -> None:
     """Run a graph in NumPy, as the device would.
 
-    It also reports where a NaN or Inf in a result was made, and indices that are out of range.
+    It also reports where a NaN or Inf in a result was made, and indices that are out of range. A capture brings
+    its inputs.
 
     \b
     Examples:

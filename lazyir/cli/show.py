@@ -60,7 +60,7 @@ def command(
         view = show(report, focus=focus, depth=depth)
     else:
         dump = load(file)
-        graphs = [options.pick_graph(dump, position)] if position is not None or files or values else list(dump)
+        graphs = [options.pick_graph(dump, position)] if position is not None or files or values else dump
         inputs = options.read_inputs(graphs[0], files, values) if files or values else None
         with listing_assumptions():
             view = show(graphs, inputs, focus=focus, depth=depth, attributes=supplied, guess=guess)

@@ -13,7 +13,7 @@ from lazyir.captures.cut import values_at
 from lazyir.captures.functions import GRAD, SYNC, TIE
 from lazyir.hook.arrays import array_of, numpy_dtype
 from lazyir.hook.mismatch import Mismatch
-from lazyir.hook.spelling import Unrepeatable, encoded, function_name, is_pointwise, returns_several
+from lazyir.hook.spelling import Unrepeatable, encoded, function_name, is_pointwise
 from lazyir.hook.transcript import Line, State, Transcript, Variable, identity, past_of, sample_of
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.program import Program, Ref
@@ -87,8 +87,7 @@ class _Writer:
             return made[1:]
         kept = all(variable in line.written for variable in line.results)
         results = [] if kept else [next(self._fresh) for _ in line.results]
-        spare = [next(self._fresh)] * (len(results) == 1 and returns_several(name))
-        self.calls.append(Statement(name, args, kwargs, [*results, *(-1 for _ in spare)]))
+        self.calls.append(Statement(name, args, kwargs, results))
         numbers |= zip(line.results, results, strict=False)
         return [numbers[variable] for variable in line.outputs]
 

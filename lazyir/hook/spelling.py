@@ -1,6 +1,7 @@
 """Torch functions and their arguments, as a capture writes them."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -11,12 +12,11 @@ import torch
 from lazyir.captures.functions import NAMESPACES, TIE, is_allowed
 from lazyir.hook.functions import describe
 
-_POINTWISE = frozenset(
-    "celu elu floor_divide floordiv hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish mod relu6 "
-    "selu softplus softshrink softsign tanhshrink threshold truediv".split()
+_POINTWISE = re.compile(
+    r"[cs]?elu|floor_?div(ide)?|truediv|mod|(hard|soft|tanh)(shrink|sigmoid|swish|tanh|plus|sign)|leaky_relu|relu6|mish"
+    r"|log_sigmoid|threshold"
 )
 """Besides those that torch tags as such."""
-_RETURNS_SEVERAL = ("split", "chunk", "unbind", "_foreach", "broadcast_tensors", "meshgrid", "multi_head_attention")
 
 
 class Unrepeatable(Exception):
@@ -55,14 +55,9 @@ def is_pointwise(function: Callable[..., Any]) -> bool:
         packet = getattr(torch.ops.aten, candidate, None)
         overloads = [getattr(packet, overload) for overload in packet.overloads()] if packet else []
         tagged = any(torch.Tag.pointwise in overload.tags for overload in overloads)
-        if candidate in _POINTWISE or (tagged and candidate not in ("clone", "max", "min")):
+        if _POINTWISE.fullmatch(candidate) or (tagged and candidate not in ("clone", "max", "min")):
             return True
     return False
-
-
-def returns_several(name: str) -> bool:
-    """Whether the function gives a tuple even when it holds one tensor."""
-    return any(word in name for word in _RETURNS_SEVERAL)
 
 
 def encoded(value: Any, tensor: Callable[[Any], int | None]) -> Any:
