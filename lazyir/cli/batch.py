@@ -1,4 +1,4 @@
-"""Check many files at once: dumps and saved reports, given singly or in folders."""
+"""Check many files at once: dumps, captures and saved reports, given singly or in folders."""
 
 import json
 import os
@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from lazyir.api import load
+from lazyir.captures.capture import Capture
+from lazyir.captures.recheck import recheck
 from lazyir.cli.options import notice
 from lazyir.errors import Error, InputError, NoGraph
 from lazyir.files import write_file
@@ -96,7 +98,10 @@ def _check_path(file: str, supplied: Supplied) -> Checked:
     try:
         if saved := saved_report(file):
             return Checked(saved)
-        programs = resolve_all(load(file), supplied)
+        dump = load(file)
+        if isinstance(dump, Capture):
+            return Checked(replace(recheck(dump), graphs=()), len(dump))
+        programs = resolve_all(dump, supplied)
         return Checked(report_of(check_file(programs)), len(programs), needs_comparing(programs))
     except Error as error:
         reason = "it holds no graph" if isinstance(error, NoGraph) else str(error)

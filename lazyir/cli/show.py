@@ -44,10 +44,9 @@ def command(
       lazyir show dump.txt --focus %120 --depth 3 -o near.svg
       lazyir show step.hlo --inputs in.npz -o nan.html
     """
-    from lazyir.api import load
+    from lazyir.api import load, show
     from lazyir.cli.batch import saved_report
     from lazyir.cli.run import listing_assumptions
-    from lazyir.notebook import show
     from lazyir.render.text import summary_text
     from lazyir.render.view import output_suffix
 
