@@ -34,6 +34,7 @@ class Batch:
     executions: list[tuple[Execution, Known]] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)
     lowered: Lowered | None = None
+    lazy_text: str = ""
     new_graph: bool = False
     ends_step: bool = False
     checked: bool = False
@@ -70,7 +71,9 @@ class Settler:
                 if size > self.budget():
                     batch.refusal = _over_budget(size, self.budget())
                 else:
-                    batch.lowered = self._xla.lower([pin.handle for pin in pins]) if pins else None
+                    handles = [pin.handle for pin in pins]
+                    batch.lowered = self._xla.lower(handles) if pins else None
+                    batch.lazy_text = self._xla.lazy_text(handles) if pins and self._ledger.sinks else ""
                     batch.checked = True
                 self._recorder.schedule.spend(len(log), size)
         except Exception as error:
@@ -108,6 +111,7 @@ class Settler:
         side = SideGraph(batch.lowered, pins, self.history.position(), self._xla.replicas() if pins else 1)
         pins.clear()
         self._ledger.graph, self._ledger.disputed = side.graph if batch.lowered else None, side.disputed
+        self._ledger.lazy_text = batch.lazy_text
 
         def visit(entry: Entry) -> None:
             if self.interrupted:
@@ -120,11 +124,14 @@ class Settler:
             except Exception as error:
                 self._ledger.failed("comparing a call", error)
                 self._skip(entry, "lazyir failed while comparing it")
+            for observer in self._ledger.observers:
+                with self._ledger.guard("saving the evidence"):
+                    observer(entry)
 
         try:
             side.stream(batch.log, visit)
         finally:
-            self._ledger.graph, self._ledger.disputed = None, {}
+            self._ledger.graph, self._ledger.disputed, self._ledger.lazy_text = None, {}, ""
         return side
 
     def _pass_over(self, batch: Batch) -> None:
