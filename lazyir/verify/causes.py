@@ -13,7 +13,9 @@ from lazyir.verify.diff import Change, Diff
 from lazyir.verify.outline import CONSTANT_OPS, Outline
 from lazyir.verify.stacks import ends_a_step, user_line
 
-Kind = Literal["shape", "index", "scalar", "attribute", "branch", "growth", "results", "hidden-attribute", "buffers"]
+Kind = Literal[
+    "shape", "type", "index", "scalar", "attribute", "branch", "growth", "results", "hidden-attribute", "buffers"
+]
 Culprits = tuple[tuple[int, str], ...]
 
 _POSITIONED = (
@@ -27,6 +29,7 @@ _MOST_CULPRITS = 6
 
 _REMEDIES: dict[Kind, str] = {
     "shape": "pad the data to one size, or to a few fixed sizes, and mask the padding; drop or pad a short last batch",
+    "type": "convert the data to one type before moving it to the device",
     "index": "keep the position in a tensor on the device, and use index_select, index_copy_ or a mask with it",
     "scalar": "pass the value as a tensor with one dimension, made on the CPU: torch.tensor([value]).to(device)",
     "attribute": "keep this setting the same in every step, or compute the op from tensors that hold it",
@@ -52,21 +55,24 @@ class Cause:
     remedy: str
 
 
-def find_cause(diff: Diff, old: Outline, new: Outline, *, reused: bool) -> Cause:
-    """Explain `diff`. `reused` says whether either graph was run more than once."""
+def find_cause(diff: Diff, old: Outline, new: Outline, *, may_grow: bool = True) -> Cause:
+    """Explain `diff`. `may_grow` is false if the run shows that the new graph cannot carry over the old one's work."""
     kind, message, culprits = (
         _buffers(old, new)
-        or _growth(diff, old, new, reused)
-        or _input_shape(diff, new)
+        or (_growth(diff, old, new) if may_grow else None)
+        or _input_shape(diff, old, new)
         or _branch(diff, old, new)
-        or _baked_in(diff, new)
+        or _baked_in(diff, old, new)
         or _results(diff)
         or _unprinted(old, new)
     )
     culprits = culprits[:_MOST_CULPRITS]
     nodes = [new.nodes[number] for number, _ in culprits]
+    gone = [old.nodes[number] for number in diff.removed if old.kinds[number]] if kind == "branch" else []
     likeliest = _usual_reason(nodes[0]) if kind == "hidden-attribute" and nodes else kind
-    return Cause(kind, message, culprits, user_line(new.graph, nodes), _REMEDIES[likeliest])
+    if likeliest != kind:
+        message += f", usually a Python {likeliest}"
+    return Cause(kind, message, culprits, user_line(new.graph, [*nodes, *gone]), _REMEDIES[likeliest])
 
 
 def _usual_reason(node: Node) -> Kind:
@@ -91,12 +97,12 @@ def _buffers(old: Outline, new: Outline) -> _Explanation | None:
     return "buffers", message, ()
 
 
-def _growth(diff: Diff, old: Outline, new: Outline, reused: bool) -> _Explanation | None:
+def _growth(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
     """A sync cuts every pending graph, so only a graph that is run by reading a value can carry over old work."""
     added = [number for number in diff.added if new.kinds[number]]
     removed = [number for number in diff.removed if old.kinds[number]]
     repeats = [number for number in added if new.labels[number] in old.census]
-    if reused or ends_a_step(new.graph) or not repeats:
+    if ends_a_step(new.graph) or not repeats:
         return None
     if 4 * len(repeats) < len(added) and 2 * len(repeats) < len(old.nodes) - old.kinds.count(0):
         return None
@@ -108,19 +114,20 @@ def _growth(diff: Diff, old: Outline, new: Outline, reused: bool) -> _Explanatio
     return "growth", message, tuple((number, "one more repeat of earlier work") for number in repeats[:1])
 
 
-def _input_shape(diff: Diff, new: Outline) -> _Explanation | None:
+def _input_shape(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
     resized = [change for change in diff.changed if change.aspects & {"shape", "op"} == {"shape"}]
     inputs = [change for change in resized if new.is_input(change.new)]
     if not inputs:
         return None
-    first = next(difference for difference in inputs[0].differences if difference.aspect == "shape")
     reader = next((number for number, operands in enumerate(new.operands) if inputs[0].new in operands), None)
     culprits = (
         *_remarks(inputs[:1]),
         *([] if reader is None else [(reader, "first read here")]),
         *_remarks(inputs[1:]),
     )
-    return "shape", f"an input changed shape from {first.old} to {first.new}", culprits
+    before, after = old.nodes[inputs[0].old].shape, new.nodes[inputs[0].new].shape
+    kind: Kind = "type" if before.dims == after.dims and before.dtype != after.dtype else "shape"
+    return kind, f"an input changed {kind} from {before.brief()} to {after.brief()}", culprits
 
 
 def _branch(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
@@ -154,7 +161,7 @@ def _only_a_scalar_moved(diff: Diff, old: Outline, new: Outline) -> bool:
     )
 
 
-def _baked_in(diff: Diff, new: Outline) -> _Explanation | None:
+def _baked_in(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
     """The first node that changed by itself, rather than because its operands did."""
     changes = [change for change in diff.changed if change.aspects & {"op", "shape", "attribute"}]
     resized = {change.new for change in changes if "shape" in change.aspects}
@@ -171,6 +178,10 @@ def _baked_in(diff: Diff, new: Outline) -> _Explanation | None:
     reader = next((new.nodes[n].op for n, operands in enumerate(new.operands) if first.new in operands), "")
     if node.op in _POSITIONED or (node.op in CONSTANT_OPS and reader in _POSITIONED):
         return "index", f"a Python index is part of the graph ({node.op}, {detail})", culprits
+    if node.op == "get-tuple-element":
+        return "results", "another output of the same computation is a result", culprits
+    if "shape" in first.aspects and old.nodes[first.old].shape.dims == node.shape.dims and not node.shape.is_tuple:
+        return "attribute", f"the type that {node.op} gives changed ({detail})", culprits
     if "shape" in first.aspects:
         return "shape", f"a size computed in Python is part of the graph ({node.op}, {detail})", culprits
     if node.op in CONSTANT_OPS:
@@ -197,12 +208,16 @@ def _unprinted(old: Outline, new: Outline) -> _Explanation:
     alphas = {step.args[2].step for step in program.named(*_TAKES_ALPHA) if len(step.args) == 3}
     suspects = [step for step in program.steps if step.number not in cleared and _hides(step)]
     suspects.sort(key=lambda s: (s.number in alphas, s.node.op not in _POSITIONED, s.node.op not in CONSTANT_OPS))
+    several = [root for root in new.roots if root not in cleared and new.nodes[root].shape.is_tuple]
+    if several and not suspects and new.graph.dialect == "lazy":
+        culprits = tuple((root, "does not show which output is the result") for root in several)
+        return "results", "another output of the same computation is a result", culprits
     message = "a hidden attribute changed: the text is the same, but not the hash"
     if suspects:
         count = "the only candidate is" if len(suspects) == 1 else f"the likeliest of {len(suspects):,} candidates is"
         message += f"; {count} {_hides(suspects[0])} of {suspects[0].node.op}"
     else:
-        message += "; it may be a sharding, a large constant, or which output of a node is a result"
+        message += "; it may be a sharding, or a constant that is too large to print"
     return "hidden-attribute", message, tuple((step.number, f"does not show {_hides(step)}") for step in suspects)
 
 
@@ -210,7 +225,7 @@ def _hides(step: Step) -> str:
     """What the line of `step` leaves open, if anything."""
     reading, node = step.reading, step.node
     if names := (*reading.missing, *reading.assumed):
-        return ", ".join(f"`{name}`" for name in names)
+        return " or ".join(f"`{name}`" for name in names)
     if node.op in CONSTANT_OPS and "." in node.attrs.get("value", ""):
         return "the later digits of `value`"
     return "the settings" if reading.op is None and node.operands and not node.attrs else ""

@@ -14,7 +14,7 @@ from lazyir.verify.outline import Outline
 from lazyir.verify.rules import recompile, stale_executable
 from lazyir.verify.timeline import Execution, timeline
 
-_SELF_EVIDENT = ("shape", "index", "scalar", "attribute")
+_SELF_EVIDENT = ("shape", "type", "index", "scalar", "attribute")
 """The causes that are worth naming even if the graphs may not be steps of one program."""
 _DIALECTS = {"lazy": "torch-xla's lazy IR", "torch": "the IR of torch._lazy", "hlo": "HLO"}
 
@@ -56,7 +56,7 @@ def compare(old: Graph, new: Graph) -> Comparison:
     hashes = [(g.record.hash or g.record.root_hashes) if g.record else None for g in (old, new)]
     if all(hashes) and hashes[0] == hashes[1]:
         return Comparison(diff, None, "" if diff.same else "both have one hash, so one process compiles only the first")
-    cause = find_cause(diff, *outlines, reused=False) if all(hashes) or not diff.same else None
+    cause = find_cause(diff, *outlines) if all(hashes) or not diff.same else None
     if cause and not all(hashes) and cause.kind not in _SELF_EVIDENT:
         cause = None
     return Comparison(diff, cause, _caveat(old, new))

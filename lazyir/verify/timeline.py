@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -60,12 +61,16 @@ def timeline(graphs: Iterable[Graph]) -> tuple[Execution, ...]:
     """The executions that `graphs`, in order, stand for. Work is done only for those that were compiled."""
     executions = cache_hits(graphs)
     runs = Counter(execution.compiled_at for execution in executions)
-    history = _History(runs)
+    history = _History(runs, [execution.number for execution in executions if ends_a_step(execution.graph)])
     by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
     for number, execution in enumerate(executions):
         by_site[_site(execution.graph)].append(number)
         if execution.compiled_at == number and len(runs) > 1 and not execution.graph.truncated:
             executions[number] = replace(execution, recompile=history.add(execution))
+    for execution in executions:
+        if (recompile := execution.recompile) and _only_settles_inputs(recompile):
+            runs[recompile.nearest] += runs[execution.number]
+            executions[execution.number] = replace(execution, recompile=replace(recompile, warm_up=True))
     for numbers in by_site.values():
         for execution in _warm_up([executions[number] for number in numbers], runs):
             executions[execution.number] = execution
@@ -103,8 +108,8 @@ def _site(graph: Graph) -> Hashable:
 class _History:
     """The graphs compiled so far, by the stack that ran them and by the ops that they apply."""
 
-    def __init__(self, runs: Counter[int]) -> None:
-        self._runs = runs
+    def __init__(self, runs: Counter[int], syncs: Sequence[int]) -> None:
+        self._runs, self._syncs = runs, syncs
         self._outlines: dict[int, Outline] = {}
         self._by_site: defaultdict[Hashable, list[int]] = defaultdict(list)
         self._by_skeleton: dict[Hashable, int] = {}
@@ -125,15 +130,16 @@ class _History:
                 return recompile
         if elsewhere is not None and _same_code(self._outlines[elsewhere], new):
             recompile = self._compare(elsewhere, execution.number)
-            if recompile.cause.kind not in ("buffers", "results", "branch"):
+            if recompile.cause.kind not in ("buffers", "results", "branch") and not _may_be_other_output(recompile):
                 return recompile
         return None
 
     def _compare(self, nearest: int, number: int) -> Recompile:
         old, new = self._outlines[nearest], self._outlines[number]
         reused = max(self._runs[nearest], self._runs[number]) > 1
+        synced = bisect(self._syncs, nearest) < bisect(self._syncs, number)
         diff = diff_outlines(old, new)
-        return Recompile(nearest, diff, find_cause(diff, old, new, reused=reused))
+        return Recompile(nearest, diff, find_cause(diff, old, new, may_grow=not (reused or synced)))
 
 
 def _distance(old: Outline, new: Outline) -> int:
@@ -148,6 +154,20 @@ def _same_code(old: Outline, new: Outline) -> bool:
     files = [frame.file for frame in user_frames(new.graph)]
     own = any(file.endswith(line.file) for line in lines[1] if line for file in files)
     return own or len(new.nodes) >= _LEAST_TELLING
+
+
+def _may_be_other_output(recompile: Recompile) -> bool:
+    """Whether two lines may just read two outputs of one node, which lazy IR prints alike."""
+    new = recompile.diff.new
+    return recompile.diff.same and new.dialect == "lazy" and any(root.shape.is_tuple for root in new.roots)
+
+
+def _only_settles_inputs(recompile: Recompile) -> bool:
+    """Whether the same work is done, but tensors that had just been moved to the device are no longer results."""
+    old, new = recompile.diff.old, recompile.diff.new
+    fewer = sum(root.op in INPUT_OPS for root in new.roots) < sum(root.op in INPUT_OPS for root in old.roots)
+    computed = [sum(root.op not in INPUT_OPS for root in graph.roots) for graph in (old, new)]
+    return recompile.cause.kind == "results" and fewer and computed[0] == computed[1]
 
 
 def _warm_up(at_site: Sequence[Execution], runs: Counter[int]) -> Iterable[Execution]:

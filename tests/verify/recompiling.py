@@ -1,7 +1,12 @@
-"""Programs that recompile, and some that do not. Run as a script, with XLA_SAVE_TENSORS_FILE set.
+"""Programs that recompile, and some that do not.
 
-A comment `# culprit` marks the line that a finding must name.
+A script, because torch-xla reads its variables only once. It leaves the save file of each program beside the one that
+XLA_SAVE_TENSORS_FILE names. A comment `# culprit` marks the line that a finding must name.
 """
+
+import gc
+import os
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -171,6 +176,161 @@ def unhashed_alpha():
     F.celu(x, 3.0).cpu()  # culprit
 
 
+@program
+def two_outputs_of_one_node():
+    values, places = data(5, 3).max(1)
+    values.cpu()
+    places.cpu()
+
+
+@program
+def several_tensors_read_in_a_loop():
+    model = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 2)).to(DEVICE)
+    for parameter in model.parameters():
+        parameter.norm().item()
+
+
+@program
+def accumulated_gradients():
+    model = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 3)).to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters())
+    for step in range(12):
+        model(data(4, 6)).square().mean().backward()
+        if step % 3 == 2:
+            optimizer.step()
+            optimizer.zero_grad()
+        xm.mark_step()
+
+
+@program
+def training_and_evaluation():
+    model = nn.Sequential(nn.Linear(6, 5), nn.Dropout(0.2), nn.Linear(5, 3)).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 2, 0.7)
+    for _ in range(2):
+        model.train()
+        for _ in range(3):
+            optimizer.zero_grad()
+            model(data(4, 6)).square().mean().backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            schedule.step()
+            xm.mark_step()
+        model.eval()
+        with torch.no_grad():
+            for _ in range(2):
+                scores = model(data(8, 6)).softmax(1)
+                xm.mark_step()
+        scores.cpu()
+
+
+@program
+def loss_read_before_the_sync():
+    model = nn.Linear(6, 3).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for step in range(6):
+        optimizer.zero_grad()
+        loss = model(data(4, 6)).square().mean()
+        loss.backward()
+        optimizer.step()
+        if step % 2:
+            loss.item()
+        xm.mark_step()
+
+
+@program
+def varying_length():
+    layer = nn.TransformerEncoderLayer(4, 2, 8, 0.0).to(DEVICE)
+    for length in (3, 5, 3, 6):
+        layer(data(length, 2, 4)).sum().item()
+
+
+@program
+def growing_cache():
+    keys = data(1, 4)
+    for _ in range(4):
+        keys = torch.cat([keys, data(1, 4).tanh()])  # culprit
+        xm.mark_step()
+
+
+@program
+def growing_list():
+    losses = []
+    for _ in range(4):
+        losses.append(data(3).sum())
+        xm.mark_step()
+        torch.stack(losses).mean().item()  # culprit
+
+
+@program
+def sliding_window():
+    series = data(12, 2)
+    for start in range(0, 12, 3):
+        window = series[start : start + 3]  # culprit
+        window.exp().sum().item()
+
+
+@program
+def changing_exponent():
+    x = data(3)
+    for exponent in (2.5, 3.5, 4.5):
+        y = x**exponent  # culprit
+        y.cpu()
+
+
+@program
+def changing_range():
+    x = data(4)
+    for start in (2, 5, 7):
+        positions = torch.arange(start, start + 4, device=DEVICE)  # culprit
+        (x * positions).cpu()
+
+
+@program
+def changing_type():
+    for dtype in (torch.float32, torch.float32, torch.bfloat16):
+        data(3).to(dtype).cpu()
+        torch.ones(3, dtype=dtype).to(DEVICE).exp().cpu()
+
+
+@program
+def changing_loop_count():
+    x = data(3, 3)
+    for count in (2, 3, 5, 4):
+        y = x
+        for _ in range(count):
+            y = (y @ x).tanh()  # culprit
+        xm.mark_step()
+
+
+@program
+def alternating_branch():
+    x = data(3)
+    for step in range(6):
+        y = x.sin() if step % 2 else x.cos()  # culprit
+        xm.mark_step()
+    y.cpu()
+
+
+@program
+def selected_by_a_mask():
+    x = data(6)
+    for count in (2, 3, 4):
+        chosen = x[(torch.arange(6) < count).to(DEVICE)]
+        chosen.exp().sum().item()
+
+
+@program
+def recurrence_without_sync():
+    state, weights = data(2, 2), data(2, 2)
+    for _ in range(4):
+        state = (state @ weights + data(2, 2)).tanh()  # culprit
+        state.sum().item()
+
+
 if __name__ == "__main__":
+    saved = Path(os.environ["XLA_SAVE_TENSORS_FILE"] + ".0")
     for run in PROGRAMS:
         run()
+        gc.collect()
+        saved.rename(saved.with_name(run.__name__))

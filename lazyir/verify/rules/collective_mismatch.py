@@ -119,8 +119,8 @@ def _finding(number: int, a: _Call | None, b: _Call | None, ranks: tuple[str, st
             certain = False
             evidence.append("the dump does not print groups: this is harmless if the ranks are in different ones")
     else:
-        call, waiting, absent = (a, *ranks) if a else (b, *ranks[::-1])
-        assert call
+        (call,) = filter(None, (a, b))
+        waiting, absent = ranks if a else ranks[::-1]
         message = f"{waiting} issues {call.what} as collective {number}, which {absent} never joins"
         certain = False
         evidence.append(f"this is harmless if the dump of {absent} merely ends earlier")

@@ -28,31 +28,41 @@ def _by_cause(executions: Sequence[Execution]) -> Iterator[Finding]:
         if recompile := execution.recompile:
             key = (recompile.warm_up, recompile.cause.remedy, recompile.cause.source)
             groups.setdefault(key, []).append((execution, recompile))
-    for (first, recompile), *rest in groups.values():
-        graph, cause = first.graph, recompile.cause
-        steps = [graph.position, *(execution.graph.position for execution, _ in rest)]
-        nearest = executions[recompile.nearest].graph.position
-        times = "once more" if not rest else f"{len(steps):,} more times"
-        evidence = [f"graph {graph.position} is compared with graph {nearest}"]
-        if first.trigger:
-            evidence[0] += f", and was run by {first.trigger}"
-        if rest:
-            evidence.append(f"likewise for graph{'s' * (len(rest) > 1)} {listed(map(str, steps[1:]))}")
-        if cause.kind == "hidden-attribute" and graph.dialect == "lazy":
-            evidence.append("to see the attribute, record again with XLA_SAVE_TENSORS_FMT=hlo")
-        nodes = [(graph.nodes[number], remark) for number, remark in cause.culprits]
-        yield Finding(
-            RULE.name,
-            "note" if recompile.warm_up else "warning",
-            f"{'while warming up, ' * recompile.warm_up}a step was compiled {times}: {cause.message}",
-            tuple(Label(node.name, remark, graph.line_of(node), node.text) for node, remark in nodes),
-            tuple(evidence),
-            remedy="" if recompile.warm_up else cause.remedy,
-            file=graph.file,
-            graph=graph.position,
-            source=cause.source,
-            details={"cause": cause.kind, "graphs": steps, "nearest": nearest},
-        )
+    return (_finding(executions, group) for group in groups.values())
+
+
+def _finding(executions: Sequence[Execution], group: Sequence[tuple[Execution, Recompile]]) -> Finding:
+    (first, recompile), *rest = group
+    graph, cause = first.graph, recompile.cause
+    steps = [execution.graph.position for execution, _ in group]
+    nearest = executions[recompile.nearest].graph.position
+    times = "once more" if not rest else f"{len(steps):,} more times"
+    evidence = [f"graph {graph.position} is compared with graph {nearest}"]
+    if first.trigger:
+        evidence[0] += f", and was run by {first.trigger}"
+    if rest:
+        evidence.append(f"likewise for graph{'s' * (len(rest) > 1)} {listed(map(str, steps[1:]))}")
+    last = group[-1][0].number
+    if not recompile.warm_up and len(executions) > 2 * last + 1:
+        evidence.append(f"the {len(executions) - last - 1:,} executions after graph {steps[-1]} add none like it")
+    if cause.kind == "hidden-attribute" and graph.dialect == "lazy":
+        evidence.append("to see the attribute, record again with XLA_SAVE_TENSORS_FMT=hlo")
+    if first.trigger and not recompile.warm_up and not any(node.source for node in graph.nodes):
+        flag = "XLA_HLO_DEBUG" if graph.dialect == "hlo" else "XLA_IR_DEBUG"
+        evidence.append(f"for the line that made each node, record again with {flag}=1")
+    nodes = [(graph.nodes[number], remark) for number, remark in cause.culprits[: 1 if recompile.warm_up else None]]
+    return Finding(
+        RULE.name,
+        "note" if recompile.warm_up else "warning",
+        f"{'while warming up, ' * recompile.warm_up}a step was compiled {times}: {cause.message}",
+        tuple(Label(node.name, remark, graph.line_of(node), node.text) for node, remark in nodes),
+        tuple(evidence),
+        remedy="" if recompile.warm_up else cause.remedy,
+        file=graph.file,
+        graph=graph.position,
+        source=cause.source,
+        details={"cause": cause.kind, "graphs": steps, "nearest": nearest},
+    )
 
 
 def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
