@@ -59,7 +59,7 @@ class Capture(Dump):
 
     finding: Finding
     basis: str = "record"
-    """How the finding can be established again: `values`, `nan`, `graphs`, `rule`, or else not at all."""
+    """How the finding can be established again: `values`, `nan`, `graphs`, `raises`, `rule`, or else not at all."""
     values: Mapping[str, Array] = field(default_factory=dict)
     """The one result of the first graph, as `graph`, `eager` and `device` had it."""
     excerpts: Sequence[Graph] = ()

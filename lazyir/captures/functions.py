@@ -34,6 +34,11 @@ def returns_several(function: str) -> bool:
     return bool(_SEVERAL.search(function))
 
 
+def is_dropout(function: str) -> bool:
+    """Whatever it draws, the elements that it keeps are the same."""
+    return "dropout" in function and "alpha" not in function
+
+
 def stem(name: str) -> str:
     """An in-place op is listed under the name of the plain one."""
     return name if name.startswith("__") else name.removesuffix("_")

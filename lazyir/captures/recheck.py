@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from lazyir.captures.capture import Capture
 from lazyir.captures.cut import result_of, run
 from lazyir.errors import Assumption, Error
 from lazyir.findings import Finding, Report, Unchecked
+from lazyir.interp.binding import root_refs
 from lazyir.interp.compare import Difference, Tolerance, compare, errors
 from lazyir.interp.values import element, index_text, number_text
 from lazyir.ops.dtypes import Array, DType, convert, shape_of
@@ -32,6 +34,9 @@ class Verdict(NamedTuple):
     """As a rule found it this time."""
 
 
+_ONLY_EAGER = Verdict("repeated", "it takes eager PyTorch to show; `lazyir reduce` writes a script for that")
+
+
 def recheck(capture: Capture) -> Report:
     """The capture's finding, unless its own contents refute it. What is only repeated is listed as not checked."""
     outcome, reason, found = verdict(capture)
@@ -50,7 +55,7 @@ def verdict(capture: Capture) -> Verdict:
     if not capture.graphs:
         return Verdict("repeated", "the capture has no graph")
     if capture.basis not in _BASES:
-        return Verdict("repeated", "no value of its graph shows it; `lazyir reduce` writes a script that can")
+        return _ONLY_EAGER
     if capture.basis != "rule" and any(len(graph.roots) != 1 for graph in capture.graphs):
         return Verdict("repeated", "its graph does not have exactly one result")
     try:
@@ -132,6 +137,20 @@ def _by_origin(capture: Capture) -> Verdict:
     return Verdict("reproduced", f"run on the stored inputs, the graph first goes wrong at {capture.finding.nodes[0]}")
 
 
+def _by_precondition(capture: Capture) -> Verdict:
+    """Eager's exception is on record. Some of its causes also show in the graph."""
+    for graph in capture.excerpts or capture.graphs:
+        program, causes = resolve(graph), list(check([graph]).findings)
+        with suppress(Error):
+            causes += [
+                x for x in examine(Trial(program, root_refs(program), seed=None)).results if isinstance(x, Finding)
+            ]
+        for cause in causes:
+            if cause.rule in ("eager-would-raise", "index-out-of-range"):
+                return Verdict("reproduced", f"the graph shows it too: {cause.message}")
+    return _ONLY_EAGER
+
+
 def _by_rule(capture: Capture) -> Verdict:
     recorded = capture.finding
     for finding in check(capture.graphs).findings:
@@ -157,5 +176,6 @@ _BASES: dict[str, Callable[[Capture], Verdict]] = {
     "values": _by_values,
     "graphs": _by_graphs,
     "nan": _by_origin,
+    "raises": _by_precondition,
     "rule": _by_rule,
 }

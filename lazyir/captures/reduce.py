@@ -43,7 +43,8 @@ def _reduce(capture: Capture) -> Capture:
     if not capture.graphs or any(len(graph.roots) != 1 for graph in (*capture.graphs, *capture.excerpts)):
         return whole
     if capture.basis not in ("values", "nan", "graphs"):
-        return min([whole, *(_of_record(capture, part) for part in capture.excerpts)], key=size_of)
+        forms = [_with(capture, form) for part in capture.excerpts or capture.graphs[:1] for form in _forms(part)]
+        return min(forms, key=lambda x: (max(size_of(x), SMALL), verdict(x).outcome != "reproduced", size_of(x)))
     parts = [part for part in _parts(capture) if verdict(part).outcome == "reproduced"]
     if not parts:
         outcome, reason, _ = verdict(whole)
@@ -130,9 +131,9 @@ def _first(mask: Array) -> Index | None:
     return tuple(map(int, np.unravel_index(mask.argmax(), mask.shape))) if mask.any() else None
 
 
-def _of_record(capture: Capture, excerpt: Graph) -> Capture:
-    """With no other side to hold it to, a part has only to compute what the graph computed."""
+def _forms(part: Graph) -> Iterator[Graph]:
+    """With no value of the other side to hold it to, a part has only to compute what it computed."""
+    yield part
     with suppress(Error):
-        excerpt = bypassed(excerpt)
-        excerpt = folded(excerpt) if len(excerpt.nodes) > SMALL else excerpt
-    return _with(capture, excerpt)
+        yield (part := bypassed(part))
+        yield from [folded(part)] * (len(part.nodes) > SMALL)

@@ -46,7 +46,7 @@ def command(file: str, out: str | None) -> None:
     contents: dict[str, str | bytes | None] = {
         "lazyir": to_bytes(reduced),
         "py": code,
-        "md": bug_report(reduced, name, code),
+        "md": bug_report(reduced, name, code, capture.excerpts),
     }
     click.echo(printable(f"{capture.finding.rule}: from {counted(size_of(capture), 'node')} to {size_of(reduced):,}"))
     for kind, content in contents.items():

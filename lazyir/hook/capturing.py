@@ -8,12 +8,13 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from lazyir.captures.capture import Capture, Replay, pointing_at
-from lazyir.captures.cut import cut, run
+from lazyir.captures.cut import cut, is_input, run
 from lazyir.captures.excerpts import hlo_excerpt, lazy_excerpt
 from lazyir.captures.pairs import parting, with_inputs_of
 from lazyir.captures.recheck import difference, is_nearer
 from lazyir.captures.reduce import SMALL
 from lazyir.errors import Error
+from lazyir.findings import Finding
 from lazyir.hook import replays
 from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.ledger import Ledger
@@ -33,7 +34,7 @@ _MOST_WRITES = 8
 class Capturer:
     def __init__(self, ledger: Ledger, sites: Sites, step: Callable[[], int]) -> None:
         self._ledger, self._sites, self._transcript = ledger, sites, Transcript(step)
-        self._writes: WeakKeyDictionary[Call, dict[Pin, Graph]] = WeakKeyDictionary()
+        self._writes: WeakKeyDictionary[Call, dict[Pin | None, tuple[Graph | None, bool]]] = WeakKeyDictionary()
 
     def note(self, entry: Call | Gradients) -> None:
         """A write that goes wrong is a finding only once it is read, perhaps in a later graph. So its part is kept."""
@@ -42,9 +43,10 @@ class Capturer:
         if graph and isinstance(entry, Call) and entry.written and len(self._writes) < _MOST_WRITES:
             pins = [slot.wrong.pin for slot in entry.after if slot.wrong and slot.wrong.write is entry]
             if pins:
-                program = resolve(graph)
-                parts = {pin: next(self._excerpts(program, entry, None, _root(entry, pin)), None) for pin in pins}
-                self._writes[entry] = {pin: part for pin, part in parts.items() if part}
+                program, parts = resolve(graph), self._writes.setdefault(entry, {})
+                for pin in pins:
+                    root, computed = _root(program, entry, pin)
+                    parts[pin] = next(self._excerpts(program, entry, None, root), None), computed
 
     def capture(self, evidence: Evidence) -> Capture:
         blank, graph = Capture((), finding=evidence.finding), evidence.graph
@@ -61,6 +63,15 @@ class Capturer:
         excerpts = tuple(map(self._located, capture.excerpts))
         return capture.showing([self._located(graph) for graph in capture.graphs], capture.finding, excerpts=excerpts)
 
+    def of_rule(self, finding: Finding, graph: Graph | None, timeline: Sequence[Graph]) -> Capture:
+        """The capture of a finding that a rule made from `graph`. A recompile shows only among all executions."""
+        capture = Capture((), finding=finding, basis="rule")
+        if finding.rule != "recompile":
+            return capture.showing([graph] if graph else [], replace(finding, graph=0))
+        replay = _attempt(lambda: replays.of_recompile(finding.source, self._transcript.segments()))
+        number = next((number for number, other in enumerate(timeline) if other.position == finding.graph), 0)
+        return capture.showing(timeline, replace(finding, graph=number), replay=replay)
+
     def _of_mismatch(self, capture: Capture, mismatch: Mismatch, graph: Graph | None) -> Capture:
         call, gradients, actual, expected = mismatch.call, mismatch.gradients, mismatch.actual, mismatch.expected
         capture = replace(capture, replay=_attempt(lambda: replays.of_mismatch(mismatch, self._transcript)))
@@ -68,11 +79,15 @@ class Capturer:
         if actual is not None and expected is not None:
             capture = replace(capture, values={"graph": actual, "eager": expected})
             differ = actual.shape != expected.shape or actual.dtype != expected.dtype or difference(actual, expected)
-            capture = replace(capture, basis="values" if differ and pin and pin.step >= 0 else "record")
+            capture = replace(capture, basis="values" if differ else "record")
+        fallback = "raises" if mismatch.aspect == "raises" else "record"
         if not graph:
-            kept = self._writes.get(call, {}).get(pin) if pin else None
+            kept, computed = self._writes.get(call, {}).get(pin, (None, False))
+            capture = capture if computed and capture.values else replace(capture, basis=fallback)
             return _having(capture, kept) if kept else capture
-        program, root = resolve(graph), _root(call, pin)
+        program = resolve(graph)
+        root, computed = _root(program, call, pin)
+        capture = capture if computed and capture.values else replace(capture, basis=fallback)
         if gradients and mismatch.slot:
             position = call.operands.index(mismatch.slot)
             program, root = _summed(program, [part.step for n, part in gradients.outgoing if n == position])
@@ -121,9 +136,9 @@ class Capturer:
                 capture = capture.showing([own, compiled], capture.finding)
                 pair = parting(own, compiled)
                 step = program.find(pair[0].roots[0].name).step if pair else root.step
-                segments = self._transcript.segments()
+                site, segments = self._sites.of((pair[1] if pair else compiled).roots[0]), self._transcript.segments()
                 replay = _attempt(
-                    lambda: replays.of_stale(replays.line_at(self._lines(program), step), segments, program)
+                    lambda: replays.of_stale(replays.line_at(self._lines(program), step), site, segments, program)
                 )
                 capture = replace(capture, replay=replay)
         return capture
@@ -169,10 +184,14 @@ def _having(capture: Capture, graph: Graph) -> Capture:
     return capture.showing([graph], pointing_at(capture.finding, graph.roots[0].name))
 
 
-def _root(call: Call, pin: Pin | None) -> Ref | None:
-    """The value in dispute; or, if that is data which the graph left alone, what the call did compute."""
-    pins = [pin, *(call.after.get(slot) for slot in call.outputs)]
-    return next((Ref(pin.step) for pin in pins if pin and pin.step >= 0), None)
+def _root(program: Program, call: Call, pin: Pin | None) -> tuple[Ref | None, bool]:
+    """The value in dispute, and True; or, if that is data which the graph left alone, what the call did compute."""
+    outputs = [call.after.get(slot) for slot in call.outputs] if call.segment == program.graph.position else []
+    steps = [other.step for other in (pin, *outputs) if other and other.step >= 0]
+    chosen = min(steps, key=lambda step: is_input(program.steps[step]), default=None)
+    if chosen is None:
+        return None, False
+    return Ref(chosen), pin is not None and chosen == pin.step and not is_input(program.steps[chosen])
 
 
 def _summed(program: Program, steps: Sequence[int]) -> tuple[Program, Ref | None]:

@@ -1,8 +1,7 @@
 """Choose the calls that show a finding, and write them down with their operands."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,108 +9,26 @@ import torch
 
 from lazyir.captures.capture import Replay, Statement, Tensor
 from lazyir.captures.cut import values_at
-from lazyir.captures.functions import GRAD, SYNC, TIE
+from lazyir.captures.functions import SYNC, is_dropout
 from lazyir.hook.arrays import array_of, numpy_dtype
 from lazyir.hook.mismatch import Mismatch
-from lazyir.hook.spelling import Unrepeatable, encoded, function_name, is_pointwise
+from lazyir.hook.sites import Site
+from lazyir.hook.spelling import Unrepeatable, function_name, is_pointwise
+from lazyir.hook.statements import Writer
 from lazyir.hook.transcript import Line, State, Transcript, Variable, identity, past_of, sample_of
+from lazyir.ir import Source
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.program import Program, Ref
 
 _MOST_CONTEXT = 8
-
-Source = Callable[[Variable | None, State], Tensor]
-"""Gives the tensor for an operand that no chosen call makes."""
-
-
-class _Writer:
-    """Collects statements. `key` says which operands are one tensor."""
-
-    def __init__(self, source: Source, key: Callable[[Variable | None, State], Hashable], first: int = 0) -> None:
-        self._source, self._key, self._fresh = source, key, count(first)
-        self.numbers: dict[Hashable, int] = {}
-        self.tensors: dict[int, Tensor] = {}
-        self.calls: list[Statement] = []
-        self.lines: list[Line] = []
-
-    def add(self, line: Line) -> list[int]:
-        """Write `line`, and return the numbers of what it made."""
-        self.lines.append(line)
-        numbers = {variable: self.operand(variable, state) for variable, state in line.reads.items()}
-        made = self._backward(line, numbers) if line.forward else self._forward(line, numbers)
-        variables: Sequence[Variable | None] = [None] * len(made) if line.forward else line.outputs
-        for variable, step, number in zip(variables, line.made, made, strict=True):
-            self.numbers[self._key(variable, State((), None, step))] = number
-        return made
-
-    def operand(self, variable: Variable | None, state: State) -> int:
-        key = self._key(variable, state)
-        if key not in self.numbers:
-            self.numbers[key] = self._tensor(self._source(variable, state))
-        return self.numbers[key]
-
-    def call(self, function: str, *args: Any, results: int = 1, **kwargs: Any) -> list[int]:
-        self.calls.append(Statement(function, args, kwargs, [next(self._fresh) for _ in range(results)]))
-        return list(self.calls[-1].results)
-
-    def replay(self, observed: Sequence[int]) -> Replay:
-        last = self.lines[-1]
-        pointwise = all(
-            is_pointwise(line.function) and len(line.outputs) == 1 and not line.bases for line in self.lines
-        )
-        pointwise &= len({x.values.shape for x in self.tensors.values() if x.values.ndim}) < 2 or not any(
-            line.forward or line.written for line in self.lines
-        )
-        pointwise &= bool(self.tensors) and not any(
-            function_name(x.function).endswith("where") and len(x.operands) < 2 for x in self.lines
-        )
-        dtype = str(last.default_dtype).removeprefix("torch.")
-        return Replay(self.tensors, self.calls, observed, pointwise, any(line.autocast for line in self.lines), dtype)
-
-    def _tensor(self, tensor: Tensor) -> int:
-        self.tensors[number := next(self._fresh)] = tensor
-        return number
-
-    def _forward(self, line: Line, numbers: dict[Variable, int]) -> list[int]:
-        def tensor(value: Any) -> int | None:
-            if isinstance(value, torch.Tensor | np.ndarray):
-                return self._tensor(Tensor(value if isinstance(value, np.ndarray) else array_of(value), False))
-            return numbers[value] if isinstance(value, Variable) else None
-
-        name = function_name(line.function)
-        args = [encoded(value, tensor) for value in line.arguments[0]]
-        kwargs = {key: encoded(value, tensor) for key, value in line.arguments[1].items()}
-        if name == TIE:
-            made = self.call(TIE, args[0], results=len(line.results) + 1)
-            self.numbers[self._key(line.operands[0], line.reads[line.operands[0]])] = made[0]
-            return made[1:]
-        kept = all(variable in line.written for variable in line.results)
-        results = [] if kept else [next(self._fresh) for _ in line.results]
-        self.calls.append(Statement(name, args, kwargs, results))
-        numbers |= zip(line.results, results, strict=False)
-        return [numbers[variable] for variable in line.outputs]
-
-    def _backward(self, line: Line, numbers: dict[Variable, int]) -> list[int]:
-        if line.bases:
-            raise Unrepeatable("it is the gradient of a write to a view")
-        positions = list(dict.fromkeys(line.outgoing))
-        leaves = [{"tensor": numbers[line.operands[position]]} for position in positions]
-        for leaf in leaves:
-            self.call("torch.Tensor.requires_grad_", leaf, results=0)
-        for variable in line.written:
-            (numbers[variable],) = self.call("torch.Tensor.clone", {"tensor": numbers[variable]})
-        made = self._forward(line, numbers)
-        outputs = [{"tensor": made[position]} for position in line.incoming]
-        seeds = [{"tensor": self.operand(None, state)} for state in line.incoming.values()]
-        found = self.call(GRAD, outputs, leaves, seeds, results=len(leaves))
-        return [found[positions.index(position)] for position in line.outgoing]
+_MOST_WAYS = 4
 
 
 def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
     """The guilty call, after those that made its tensors views of each other."""
     call, gradients = mismatch.call, mismatch.gradients
     line = transcript.line(call)
-    if line.random:
+    if line.random and not is_dropout(function_name(call.function)):
         raise Unrepeatable("the call draws random numbers, and the CPU and the device draw different ones")
     held = {transcript.variable(slot): pin.value for slot, pin in call.before.items()}
     seeds: list[Array | None] = []
@@ -121,8 +38,9 @@ def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
         seeds = [gradients.incoming[n].value if n in gradients.incoming else None for n in range(len(line.outputs))]
     watched = [transcript.variable(mismatch.slot)] if mismatch.slot else []
     plain = gradients or (is_pointwise(call.function) and not call.written and mismatch.aspect != "raises")
+    past = [] if plain else past_of([*line.operands, *watched], line.serial)
 
-    def source(variable: Variable | None, state: State) -> Tensor:
+    def supply(variable: Variable | None, state: State) -> Tensor:
         slot = variable.slot() if variable else None
         twin = slot.twin if slot and not gradients else None
         known = [held.get(variable), None if twin is None else array_of(twin)] if variable else [seeds[state.step]]
@@ -131,10 +49,11 @@ def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
             raise Unrepeatable("the value of an operand is not known")
         if values is None:  # It has since been resized. Which memory a write reaches does not depend on values.
             values = np.arange(1, np.prod(state.shape, dtype=int) + 1).reshape(state.shape)
-        return Tensor(convert(values, numpy_dtype(state.dtype)), True, _strides(twin, state.shape))
+        strides = None if any(variable in other.outputs for other in past) else _strides(twin, state.shape)
+        return Tensor(convert(values, numpy_dtype(state.dtype)), True, strides)
 
-    writer = _Writer(source, lambda variable, state: variable or state.step)
-    for earlier in (*([] if plain else past_of([*line.operands, *watched], line.serial)), line):
+    writer = Writer(supply, lambda variable, state: variable or state.step)
+    for earlier in (*past, line):
         if writer.lines and writer.lines[-1].step != earlier.step:
             writer.call(SYNC, results=0)
         if earlier is line and mismatch.slot in call.before and mismatch.slot and not gradients:
@@ -181,7 +100,7 @@ def of_lines(lines: Sequence[Line], program: Program) -> Replay:
     steps = sorted({state.step for line in lines for state in line.states() if state.step >= 0})
     computed = dict(zip(steps, values_at(program, [Ref(step) for step in steps]), strict=True))
 
-    def source(_: Variable | None, state: State) -> Tensor:
+    def supply(_: Variable | None, state: State) -> Tensor:
         dtype = numpy_dtype(state.dtype)
         inputs = (convert(x, dtype) for x in program.graph.inputs.values() if x.shape == state.shape)
         values = (
@@ -191,11 +110,11 @@ def of_lines(lines: Sequence[Line], program: Program) -> Replay:
             raise Unrepeatable("the value of an operand is not known")
         return Tensor(convert(values, dtype))
 
-    writer = _Writer(source, identity)
+    writer = Writer(supply, identity)
     return writer.replay(list(dict.fromkeys([writer.add(line) for line in lines][-1])))
 
 
-def of_stale(line: Line, segments: Mapping[int, Sequence[Line]], program: Program) -> Replay:
+def of_stale(line: Line, compiled_at: Site | None, segments: Mapping[int, Sequence[Line]], program: Program) -> Replay:
     """The calls whose graph was compiled, and then those that ran its executable.
 
     They are the fewest that have the same functions and shapes, and differ in an argument or in their wiring.
@@ -204,41 +123,51 @@ def of_stale(line: Line, segments: Mapping[int, Sequence[Line]], program: Progra
         contexts(other, lines)
         for lines in segments.values()
         for other in lines
-        if other.segment < line.segment and _outline([other]) == _outline([line])
+        if other.serial < line.serial and compiled_at in (other.site, None) and _outline([other]) == _outline([line])
     ]
     for own in contexts(line, segments[line.segment]):
         for compiled in [next(others, None) for others in earlier]:
             if compiled and _outline(compiled) == _outline(own) and _sketch(compiled) != _sketch(own):
-                return _one_after_the_other(compiled, of_lines(own, program))
+                second = of_lines(own, program)
+                made = [number for call in second.calls for number in call.results]
+                first = _read_in_turn([compiled], 1 + max([*second.tensors, *made]), list(second.tensors.values()))
+                return replace(second, tensors={**first.tensors, **second.tensors}, calls=[*first.calls, *second.calls])
     raise Unrepeatable("the calls of the graph that was compiled could not be told from these")
 
 
+def of_recompile(source: Source | None, segments: Mapping[int, Sequence[Line]]) -> Replay:
+    """The calls of the line `source`, in the first and the last few of the ways in which it made them."""
+    groups = (
+        [x for x in lines if x.site.source == source and x.operands and not x.forward] for lines in segments.values()
+    )
+    ways = list(
+        {repr((_outline(x), _sketch(x))): x for x in (group[:_MOST_CONTEXT] for group in groups if group)}.values()
+    )
+    if len(ways) < 2:
+        raise Unrepeatable("the calls of that line were alike each time, so the cause lies in how they are combined")
+    return _read_in_turn([*ways[:_MOST_WAYS], *ways[_MOST_WAYS:][-_MOST_WAYS:]])
+
+
 def _outline(lines: Sequence[Line]) -> list[Any]:
-    return [(line.function, line.site.gradient, [state[:2] for state in line.states()]) for line in lines]
+    return [(line.site.name, line.site.gradient, [state[:2] for state in line.states()]) for line in lines]
 
 
-def _sketch(lines: Sequence[Line], first: int = 0) -> Replay:
-    writer = _Writer(lambda _, state: Tensor(state.shape), identity, first)  # type: ignore[arg-type]
-    made = [writer.add(line) for line in lines][-1]
-    shapes = {
-        number: x._replace(values=x.values if x.on_device else x.values.shape) for number, x in writer.tensors.items()
-    }  # type: ignore[arg-type]
-    return Replay(shapes, writer.calls, made)
+def _sketch(lines: Sequence[Line]) -> Sequence[Statement]:
+    return _read_in_turn([lines]).calls
 
 
-def _one_after_the_other(compiled: Sequence[Line], own: Replay) -> Replay:
-    """Values do not matter to what is compiled, so the first calls are given those of the second."""
+def _read_in_turn(groups: Sequence[Sequence[Line]], first: int = 0, spare: Sequence[Tensor] = ()) -> Replay:
+    """Each group is made to run. Values do not matter to what is compiled, so any of `spare` that fit will do."""
+    unused = dict(enumerate(spare))
 
-    def source(_: Variable | None, state: State) -> Tensor:
-        dtype = numpy_dtype(state.dtype)
-        fitting = [x for x in unused if (x.values.shape, x.values.dtype) == (state.shape, dtype)]
-        if not fitting:
-            return Tensor(np.ones(state.shape, dtype))
-        unused[:] = [x for x in unused if x is not fitting[0]]
-        return fitting[0]
+    def supply(_: Variable | None, state: State) -> Tensor:
+        kind = state.shape, numpy_dtype(state.dtype)
+        fitting = next((key for key, x in unused.items() if (x.values.shape, x.values.dtype) == kind), None)
+        return Tensor(np.broadcast_to(np.ones((), kind[1]), kind[0])) if fitting is None else unused.pop(fitting)
 
-    unused = list(own.tensors.values())
-    writer = _Writer(source, identity, 1 + max([*own.tensors, *(n for call in own.calls for n in call.results)]))
-    for number in dict.fromkeys([writer.add(line) for line in compiled][-1]):
-        writer.call("torch.Tensor.cpu", {"tensor": number}, results=0)
-    return replace(own, tensors={**writer.tensors, **own.tensors}, calls=[*writer.calls, *own.calls])
+    writer = Writer(supply, identity, first)
+    for lines in groups:
+        writer.numbers.clear()
+        made = [writer.add(line) for line in lines][-1]
+        writer.call("torch.Tensor.cpu", {"tensor": made[0]}, results=0)
+    return replace(writer.replay(()), pointwise=False)

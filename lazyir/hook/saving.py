@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -42,7 +43,7 @@ class Saver:
         """`report`, with each finding's file. The capture of a finding that was withdrawn is removed."""
         for finding in report.findings:
             if _key(finding) not in self._outcomes:
-                self._save(finding, lambda finding=finding: _of_rule(finding, report, timeline))  # type: ignore[misc]
+                self._save(finding, partial(self._capturer.of_rule, finding, report.graph_of(finding), timeline))
         for key in self._outcomes.keys() - map(_key, report.findings):
             if not isinstance(outcome := self._outcomes.pop(key), str):
                 with suppress(OSError):
@@ -84,14 +85,6 @@ class Saver:
 
 def _key(finding: Finding) -> Hashable:
     return finding.rule, finding.source, finding.message, finding.graph
-
-
-def _of_rule(finding: Finding, report: Report, timeline: Sequence[Graph]) -> Capture:
-    """A recompile shows only among all executions."""
-    own = report.graph_of(finding)
-    graphs = list(timeline) if finding.rule == "recompile" else [own] if own else []
-    number = next((number for number, graph in enumerate(graphs) if graph.position == finding.graph), 0)
-    return Capture((), finding=finding, basis="rule").showing(graphs, replace(finding, graph=number))
 
 
 def _lines(source: Source | None) -> dict[Source, str]:

@@ -35,6 +35,7 @@ def function_name(function: Callable[..., Any]) -> str:
         spaces = {space: reduce(getattr, space.split(".")[1:], torch) for space in NAMESPACES}
         names = dict.fromkeys((name.partition("_")[2], name))  # `torch.linalg.norm` calls itself `linalg_norm`.
         spellings = [f"{space}.{n}" for space, holder in spaces.items() for n in names if _has(holder, n, function)]
+        spellings += [f"torch.Tensor.{n}" for n, method in vars(torch.Tensor).items() if method is function]
     for spelling in filter(is_allowed, spellings):
         return spelling
     raise Unrepeatable(f"`{name}` is not one of torch's own computing functions")

@@ -131,7 +131,7 @@ class Transcript:
             [self.variable(slot) for slot in call.written],
             [self.variable(slot) for slot in call.results],
             [call.after[slot].step if slot in call.after else -1 for slot in call.outputs],
-            call.random,
+            bool(call.draws) or (call.executed and call.about.random),
             call.autocast,
             call.default_dtype,
             {self.variable(view): self.variable(base) for view, base in call.bases.items()},
@@ -188,9 +188,10 @@ def _state(pin: Pin) -> State:
 
 
 def _laid_out(call: Call) -> list[Slot]:
-    """The tensors that `call` made views, or whose memory or sizes it changed."""
+    """The tensors that `call` made views, or handed back where eager copies, or whose memory or sizes it changed."""
     families = [slot.family for slot in call.operands if slot.family]
     views = [slot for slot in call.results if slot not in call.before and slot.family in families]
+    views += [slot for slot in call.results if slot in call.before and slot.split is call.site]
     pins = ((slot, call.before[slot], call.after.get(slot, call.before[slot])) for slot in call.written)
     moves = call.about.aliases or call.about.name in ("t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_")
     return [*views, *(slot for slot, old, new in pins if moves or old.shape != new.shape)]

@@ -1,7 +1,7 @@
 """A capture as a Markdown report for the issue tracker of pytorch/xla. All text from the capture stays inside code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PureWindowsPath
 
@@ -25,12 +25,13 @@ _STAGES = {
 }
 
 
-def bug_report(capture: Capture, file: str, script: str | None) -> str:
-    """`file` is the name of the capture, to be attached."""
-    return "\n\n".join(_sections(capture, file, script)) + "\n"
+def bug_report(capture: Capture, file: str, script: str | None, excerpts: Sequence[Graph] = ()) -> str:
+    """`file` is the name of the capture, to be attached. `excerpts` are those that it had before it was reduced."""
+    lazy = next((graph for graph in excerpts if graph.dialect == "lazy"), None)
+    return "\n\n".join(_sections(capture, file, script, lazy)) + "\n"
 
 
-def _sections(capture: Capture, file: str, script: str | None) -> Iterator[str]:
+def _sections(capture: Capture, file: str, script: str | None, lazy: Graph | None) -> Iterator[str]:
     finding = capture.finding
     call = finding.details.get("call")
     yield f"# {_span(finding.rule)}" + (f" in {_span(str(call))}" if call else "")
@@ -58,6 +59,9 @@ def _sections(capture: Capture, file: str, script: str | None) -> Iterator[str]:
         if capture.finding.stage == "cache" and len(capture) == 2:
             yield ("What was traced:", "What had been compiled under its hash:")[graph.position]
         yield _graph(graph)
+    if lazy and capture.graphs and capture.graphs[0].dialect == "hlo":
+        yield "The whole call, as it was traced:"
+        yield _graph(replace(lazy, inputs={}))
     yield "## Environment"
     yield _block("\n".join(f"{name}: {value}" for name, value in {**capture.versions, **capture.environment}.items()))
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyir.captures.arrays import member_name
 from lazyir.captures.capture import SETTINGS, Capture, Replay, Statement, Tensor
-from lazyir.captures.functions import SYNC, TIE, is_allowed, returns_several
+from lazyir.captures.functions import SYNC, TIE, is_allowed, is_dropout, returns_several
 from lazyir.captures.recheck import difference, rounding, sides
 from lazyir.errors import InputError
 from lazyir.ops.dtypes import Array, numpy_type, widen
@@ -28,7 +28,7 @@ _CONSTANTS = re.compile(
 )
 _SIGNS = {"__getitem__": "{}[{}]", "__setitem__": "{}[{}] = {}"}
 
-_HEAD = '''"""Makes the same calls on the CPU and on the XLA device. Exits with status 1 while they show the fault."""
+_HEAD = '''"""Shows a fault of a program on torch-xla, and exits with status 1 while it is there."""
 '''
 _STORED = '''
 def stored(name, dtype):
@@ -48,7 +48,7 @@ def outcome(device):
 
 
 fault = False
-for eager, xla in zip(outcome("cpu"), outcome("xla")):
+for xla, eager in zip(outcome("xla"), outcome("cpu")):
     print("eager:", *eager)
     print("xla:  ", *xla)
 {test}
@@ -73,6 +73,13 @@ def answers(device):
 
 fault = [answers("cpu"), answers("xla")] == [False, True]
 """
+_RECOMPILES = """
+program(torch.device("xla"))
+compilations = metrics.metric_data("CompileTime")[0]
+print("runs of the same line:", {runs})
+print("compilations:         ", compilations)
+fault = compilations > 1
+"""
 _TAIL = """print("The fault is there." if fault else "The fault is gone.")
 sys.exit(int(fault))
 """
@@ -91,7 +98,7 @@ def script(capture: Capture, file: str) -> str:
 
 def reads_capture(capture: Capture) -> bool:
     tensors = () if isinstance(capture.replay, str) else capture.replay.tensors.values()
-    return any(x.values.size > _LONGEST_LITERAL for x in tensors)
+    return any(x.values.size > _LONGEST_LITERAL and not _is_uniform(x.values) for x in tensors)
 
 
 def _script(capture: Capture, replay: Replay, file: str) -> str:
@@ -101,6 +108,7 @@ def _script(capture: Capture, replay: Replay, file: str) -> str:
     imports += [*(f"os.environ[{name!r}] = {value!a}" for name, value in settings.items()), *[""] * bool(settings)]
     imports += ["import numpy as np"] * large + ["import torch", "import torch_xla"]
     imports += ["import torch_xla.core.xla_model as xm"] * (SYNC in functions)
+    imports += ["from torch_xla.debug import metrics"] * (capture.finding.rule == "recompile")
     if replay.default_dtype != "float32":
         imports += ["", f"torch.set_default_dtype({_constant(replay.default_dtype)})"]
     body = list(_body(replay))
@@ -203,7 +211,9 @@ def _constant(name: str) -> str:
 
 def _tensor(tensor: Tensor) -> str:
     values, dtype = tensor.values, _constant(tensor.values.dtype.name)
-    if values.size > _LONGEST_LITERAL:
+    if values.size > 1 and _is_uniform(values):
+        text = f"torch.full({values.shape}, {_nested(values[(0,) * values.ndim + (...,)])}, dtype={dtype})"
+    elif values.size > _LONGEST_LITERAL:
         text = f'stored("{member_name(values)}", {dtype})'
     elif not values.size:
         text = f"torch.empty({values.shape}, dtype={dtype})"
@@ -215,6 +225,10 @@ def _tensor(tensor: Tensor) -> str:
     if tensor.strides:
         text = f"torch.empty_strided({values.shape}, {tensor.strides}, dtype={dtype}).copy_({text})"
     return text + ".to(device)" * tensor.on_device
+
+
+def _is_uniform(values: Array) -> bool:
+    return values.tobytes() == values.flat[:1].tobytes() * values.size
 
 
 def _nested(values: Array) -> str:
@@ -229,12 +243,15 @@ def _verdict(capture: Capture, replay: Replay) -> str:
     finding = capture.finding
     if finding.rule == "eager-would-raise":
         return _RAISES
+    if finding.rule == "recompile":
+        return _RECOMPILES.format(runs=sum(call.function == "torch.Tensor.cpu" for call in replay.calls))
     if finding.rule == "nan":
         wrong = "xla[2].isnan()" if finding.details.get("kind") == "NaN" else "~xla[2].isfinite()"
         return _COMPARED.format(test=f"    fault |= bool(({wrong}).any())")
-    return _COMPARED.format(
-        test=_DIFFERS.format(compared=0 if replay.autocast else ":2", wrong=_wrong(capture, replay))
-    )
+    wrong = _wrong(capture, replay)
+    if any(is_dropout(call.function) for call in replay.calls):
+        wrong = f"({wrong}) & (actual != 0) & (expected != 0)  # Each side drops other elements."
+    return _COMPARED.format(test=_DIFFERS.format(compared=0 if replay.autocast else ":2", wrong=wrong))
 
 
 def _wrong(capture: Capture, replay: Replay) -> str:
