@@ -15,6 +15,11 @@ from lazyir.ops.program import Program
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.verify.rule import RULES, Results, Rule
 
+_BEYOND_HLO = (
+    "HLO has lost PyTorch's ops and views, and with them resizes, strides, and most of eager's checks and of the known "
+    "wrong lowerings; check the lazy IR too, or use `lazyir watch`"
+)
+
 
 @no_cycle_collection()
 def check(graphs: Iterable[Graph], supplied: Supplied | None = None) -> Report:
@@ -47,6 +52,8 @@ def check_file(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
         yield _with_repeats(result, sorted(positions)[1:])
     for rule in RULES.values():
         yield from rule.across_graphs(programs) if rule.across_graphs else ()
+    if lowered := next((program.graph for program in programs if program.graph.dialect == "hlo"), None):
+        yield Unchecked("the calls behind this HLO", _BEYOND_HLO, lowered.file)
 
 
 def _check_graph(program: Program) -> Iterator[Finding | Unchecked]:

@@ -10,8 +10,8 @@ from lazyir.ops.attributes import Scalar
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.kernels.elementwise import erf, logistic, select
+from lazyir.ops.lazy.eager_types import floats_only, floats_or_complex, real_only, require_type
 from lazyir.ops.lazy.formulas import as_first, as_second, elementwise, floating, formula_of
-from lazyir.ops.lazy.operand_types import floats_only, real_only
 from lazyir.ops.lazy.sources import scalar
 from lazyir.ops.shape_rules import axis, broadcast, replaced
 
@@ -88,13 +88,13 @@ def _log_sigmoid_backward(grad: Array, x: Array, buffer: Array) -> Any:
 
 def _eager_relu(x: Shape) -> None:
     real_only(x)
-    require(x.dtype != "pred", "Boolean inputs not supported for relu")
+    require_type(x.dtype != "pred", "Boolean inputs not supported for relu")
 
 
 elementwise("relu", lambda x: np.maximum(x, np.zeros((), x.dtype)), eager=_eager_relu)
 elementwise("sigmoid", logistic, floating)
 elementwise("sigmoid", lambda grad, output, one: grad * (one - output) * output)
-elementwise("silu", lambda x: x / (1 + np.exp(-x)), floating)
+elementwise("silu", lambda x: x / (1 + np.exp(-x)), floating, eager=floats_or_complex)
 elementwise("silu_backward silu", _silu_backward, as_first)
 elementwise("gelu", lambda x: x * 0.5 * (erf(x * _SQRT_HALF) + 1), floating, eager=floats_only)
 elementwise("gelu_backward", _gelu_backward, as_second)
@@ -188,7 +188,7 @@ def prelu_backward(grad: Array, x: Array, weight: Array) -> tuple[Array, Array]:
     return _leaky(grad, x, weight), _only(~(x > 0), x * grad)
 
 
-@op("aten::log_sigmoid_forward", "aten::log_sigmoid", shape=lambda x: Shape.tuple_of([x, x]))
+@op("aten::log_sigmoid_forward", "aten::log_sigmoid", shape=lambda x: Shape.tuple_of([x, x]), eager=floats_only)
 def log_sigmoid(x: Array) -> tuple[Array, Array]:
     """The result, and the buffer that the gradient reads."""
     shift = np.maximum(-x, 0)

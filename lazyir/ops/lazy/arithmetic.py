@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from lazyir.ir import Shape
-from lazyir.ops.declare import op, require
+from lazyir.ops.declare import op
 from lazyir.ops.dtypes import Array, convert, is_integer, widen
 from lazyir.ops.kernels import elementwise as xla
+from lazyir.ops.lazy.eager_types import floats_only, real_only, require_type
 from lazyir.ops.lazy.formulas import (
     as_given,
     common,
@@ -19,7 +20,6 @@ from lazyir.ops.lazy.formulas import (
     kernel_of,
     pair_first,
 )
-from lazyir.ops.lazy.operand_types import real_only
 from lazyir.ops.lazy.promotion import promoted
 from lazyir.ops.program import Context, Step
 
@@ -46,11 +46,12 @@ def _is_whole(x: Shape) -> bool:
 
 
 def _eager_lerp(*operands: Shape) -> None:
-    require(not all(map(_is_whole, operands)), f"it is not implemented for {operands[0].dtype}")
+    if all(map(_is_whole, operands)):
+        floats_only(operands[0])
 
 
 def _eager_addcdiv(x: Shape, a: Shape, b: Shape, value: Shape) -> None:
-    require(not (_is_whole(a) and _is_whole(b)), "Integer division with addcdiv is no longer supported")
+    require_type(not (_is_whole(a) and _is_whole(b)), "Integer division with addcdiv is no longer supported")
 
 
 elementwise("add", np.add)
@@ -71,7 +72,7 @@ elementwise("ceil", _whole(np.ceil))
 elementwise("floor", _whole(np.floor))
 elementwise("round", _whole(np.rint))
 elementwise("trunc", _whole(np.trunc))
-elementwise("frac", lambda x: x - np.trunc(x))
+elementwise("frac", lambda x: x - np.trunc(x), eager=floats_only)
 
 elementwise("bitwise_and __and__", np.bitwise_and, integral)
 elementwise("bitwise_or __or__", np.bitwise_or, integral)

@@ -10,8 +10,8 @@ from lazyir.ops.attributes import Scalar
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, DType, convert, numpy_type
 from lazyir.ops.kernels import elementwise as xla
+from lazyir.ops.lazy.eager_types import boolean_mask, real_only
 from lazyir.ops.lazy.formulas import Formula, as_first, as_second, boolean, common, elementwise, formula_of, kernel_of
-from lazyir.ops.lazy.operand_types import boolean_mask, real_only
 from lazyir.ops.lazy.promotion import promoted
 from lazyir.ops.lazy.sources import scalar
 from lazyir.ops.program import Context

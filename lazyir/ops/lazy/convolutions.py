@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.convolution import convolve
 from lazyir.ops.kernels.sums import total
 from lazyir.ops.kernels.windows import Span, Window, window_counts
-from lazyir.ops.lazy.eager_types import require_number, require_one_type
+from lazyir.ops.lazy.eager_types import numbers_only, require_one_type
 from lazyir.ops.lazy.products import common_type, in_type
 from lazyir.ops.program import Context
 
@@ -129,14 +129,14 @@ def _recover(
             yield {**reading, **unused, "transpose": transpose, "groups": groups}
 
 
-def _eager(x: Shape, weight: Shape, *bias: Shape, out: Shape, era: Era | None) -> None:
+def _eager(x: Shape, weight: Shape, *bias: Shape, out: Shape) -> None:
     sizes = " x ".join(map(str, out.dims[2:]))
     is_empty = 0 in out.dims[2:] and x.size
     require(not is_empty, f"Calculated output size per channel: ({sizes}). Output size is too small")
-    require_number("convolution", x, era)
-    require_one_type("Input type ({}) and weight type ({}) should be the same", x, weight, era)
+    numbers_only(x)
+    require_one_type("Input type ({}) and weight type ({}) should be the same", x, weight)
     for one in bias:
-        require_one_type("Input type ({}) and bias type ({}) should be the same", x, one, era)
+        require_one_type("Input type ({}) and bias type ({}) should be the same", x, one)
 
 
 @op("aten::convolution_overrideable", shape=_forward_shape, recover=_recover, eager=_eager, contracts=(0, 1))

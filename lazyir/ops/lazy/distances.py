@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array, convert
-from lazyir.ops.lazy.eager_types import require_float, require_one_type
+from lazyir.ops.lazy.eager_types import floats_only, require_one_type
 
 _PIECE = 1 << 18
 
@@ -16,9 +16,9 @@ def _cdist_shape(a: Shape, b: Shape, p: Shape) -> Shape:
     return a.sized((*a.dims[:-1], b.dims[-2]))
 
 
-def _eager_cdist(a: Shape, b: Shape, p: Shape, *, era: Era | None) -> None:
-    require_float("cdist", a, era)
-    require_one_type("expected scalar type {} but found {}", a, b, era)
+def _eager_cdist(a: Shape, b: Shape, p: Shape) -> None:
+    floats_only(a)
+    require_one_type("expected scalar type {} but found {}", a, b)
 
 
 @op("aten::_cdist_forward", shape=_cdist_shape, eager=_eager_cdist, ignores=("use_hamming", "use_chebyshev"))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert, is_integer
-from lazyir.ops.lazy.eager_types import require_float, torch_name
+from lazyir.ops.lazy.eager_types import floats_only, require_type, torch_name
 from lazyir.ops.program import Context
 
 
@@ -22,9 +22,9 @@ def _recover(*_: Shape) -> Candidates:
     return [{"include_last_offset": False}, {"include_last_offset": True}]
 
 
-def _eager(weight: Shape, indices: Shape, *_: Shape, era: Era | None) -> None:
-    require_float("embedding_bag", weight, era)
-    require(is_integer(indices.dtype), f"Expected 'indices' to be Long or Int, but got {torch_name(indices)}")
+def _eager(weight: Shape, indices: Shape, *_: Shape) -> None:
+    floats_only(weight)
+    require_type(is_integer(indices.dtype), f"Expected 'indices' to be Long or Int, but got {torch_name(indices)}")
 
 
 @op("aten::embedding_bag", shape=_shape, eager=_eager, recover=_recover, unprinted=("mode", "include_last_offset"))

@@ -13,7 +13,7 @@ from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, DType, convert, widen
 from lazyir.ops.kernels.sums import total
-from lazyir.ops.lazy.eager_types import require_number
+from lazyir.ops.lazy.eager_types import numbers_only
 from lazyir.ops.lazy.reducing import index_type, reduced, reduced_axes, reductions, single_reductions
 from lazyir.ops.lazy.sums import recover_dimensions, reduced_shape
 
@@ -93,10 +93,6 @@ def _eager_values(x: Shape, *, out: Shape) -> None:
     require(has_dim, "Expected reduction dim to be specified for input.numel() == 0")
 
 
-def _eager_places(x: Shape, *, era: Era | None) -> None:
-    require_number("argmax and argmin", x, era)
-
-
 def _declare_extremes(word: str, largest: bool) -> None:
     @op(f"aten::{word}", shape=lambda x: _searched(x, tuple(range(x.rank)), False), outputs=1, widens=False)
     def overall(x: Array) -> Array:
@@ -125,7 +121,7 @@ def _declare_extremes(word: str, largest: bool) -> None:
     def values_up_to_1_12(x: Array, *, dimensions: Ints, keepdim: bool) -> Array:
         return extreme(x, dimensions, keepdim, largest)
 
-    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places, eager=_eager_places)
+    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places, eager=numbers_only)
     def places(x: Array, *, dim: int | None, keepdim: bool = False, out: Shape) -> Array:
         if dim is None or out.size == 1:
             return place_of_extreme(x.ravel(), 0, False, largest).reshape(out.dims)

@@ -7,7 +7,7 @@ import numpy as np
 from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, convert, is_integer, numpy_type
-from lazyir.ops.lazy.operand_types import boolean_mask
+from lazyir.ops.lazy.eager_types import boolean_mask
 from lazyir.ops.program import Context
 from lazyir.ops.shape_rules import axis, broadcast
 

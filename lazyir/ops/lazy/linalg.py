@@ -8,6 +8,7 @@ from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels import jacobi, linalg
+from lazyir.ops.lazy.eager_types import floats_or_complex
 from lazyir.ops.shape_rules import broadcast
 
 
@@ -31,17 +32,17 @@ def _either(value: Any, x: Shape) -> Any:
     return Guess(value) if x.size and x.dims[-1] > 1 else value
 
 
-@op("aten::cholesky", shape=_square, recover=lambda x: [{"upper": _either(False, x)}])
+@op("aten::cholesky", shape=_square, eager=floats_or_complex, recover=lambda x: [{"upper": _either(False, x)}])
 def cholesky(x: Array, *, upper: bool) -> Array:
     return linalg.cholesky(x, not upper)
 
 
-@op("aten::cholesky", shape=_square)
+@op("aten::cholesky", shape=_square, eager=floats_or_complex)
 def cholesky_up_to_1_12(x: Array, *, lower: bool) -> Array:
     return linalg.cholesky(x, lower)
 
 
-@op("aten::inverse", shape=_square)
+@op("aten::inverse", shape=_square, eager=floats_or_complex)
 def inverse(x: Array) -> Array:
     """torch-xla transposes Q without conjugating it, so a complex inverse is wrong."""
     q, r = linalg.qr(x, full_matrices=False)
@@ -53,7 +54,7 @@ def _slogdet_shape(x: Shape) -> Shape:
     return Shape.tuple_of([each, _real(each)])
 
 
-@op("aten::slogdet", shape=_slogdet_shape)
+@op("aten::slogdet", shape=_slogdet_shape, eager=floats_or_complex)
 def slogdet(x: Array) -> tuple[Array, Array]:
     """XLA counts each reflector as a factor of -1, which loses the phase of a complex determinant."""
     packed, scales = linalg.householder_qr(x)
@@ -79,7 +80,7 @@ def _recover_qr(x: Shape) -> Candidates:
     return [{"some": True}, {"some": rows <= columns}]
 
 
-@op("aten::qr", shape=_qr_shape, recover=_recover_qr)
+@op("aten::qr", shape=_qr_shape, eager=floats_or_complex, recover=_recover_qr)
 def qr(x: Array, *, some: bool) -> tuple[Array, Array]:
     return linalg.qr(x, full_matrices=not some)
 
@@ -99,7 +100,7 @@ def _recover_svd(x: Shape, *, out: Shape) -> Candidates:
     yield {"some": is_cut or v.dims[-1] < columns or rows == columns, "compute_uv": is_cut or Guess(True)}
 
 
-@op("aten::svd", shape=_svd_shape, recover=_recover_svd, misdeclared=True)
+@op("aten::svd", shape=_svd_shape, eager=floats_or_complex, recover=_recover_svd, misdeclared=True)
 def svd(x: Array, *, some: bool, compute_uv: bool) -> tuple[Array, Array, Array]:
     u, values, v = jacobi.svd(x)
     if not compute_uv:
@@ -113,7 +114,7 @@ def _eigh_shape(x: Shape, *, uplo: str) -> Shape:
     return Shape.tuple_of([_real(x.sized(_square(x).dims[:-1])), x])
 
 
-@op("aten::_linalg_eigh", shape=_eigh_shape, recover=lambda x: [{"uplo": _either("L", x)}])
+@op("aten::_linalg_eigh", shape=_eigh_shape, eager=floats_or_complex, recover=lambda x: [{"uplo": _either("L", x)}])
 def eigh(x: Array, *, uplo: str) -> tuple[Array, Array]:
     return linalg.eigh(x, uplo == "L")
 
@@ -144,6 +145,7 @@ def _recover_solve(b: Shape, a: Shape) -> Candidates:
 
 
 def _eager_solve(b: Shape, a: Shape) -> None:
+    floats_or_complex(b)
     sizes = "each A matrix is {} by {} but each b matrix is {} by {}".format(*a.dims[-2:], *b.dims[-2:])
     require(a.dims[-1] == b.dims[-2], f"Incompatible matrix sizes for triangular_solve: {sizes}")
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, DType, convert, is_integer, widen
-from lazyir.ops.lazy.eager_types import require_float, require_one_type, torch_name
+from lazyir.ops.lazy.eager_types import floating_result, floats_only, require_one_type, require_type, torch_name
 from lazyir.ops.lazy.products import common_type, in_type
 from lazyir.ops.lazy.sums import reciprocal
 from lazyir.ops.program import Context
@@ -50,11 +50,7 @@ def _reduce(losses: Array, reduction: int, share: Array | float) -> Array:
     return losses if reduction == _NONE else np.asarray(np.sum(losses) * share)
 
 
-def _eager_mse(*_: Shape, out: Shape, era: Era | None) -> None:
-    require_float("mse", out, era)
-
-
-@op("aten::mse_loss", shape=_loss_shape, recover=_recover, eager=_eager_mse)
+@op("aten::mse_loss", shape=_loss_shape, recover=_recover, eager=floating_result)
 def mse_loss(x: Array, target: Array, *, reduction: int, out: Shape) -> Array:
     share = np.float64(1) / x.size if reduction == _MEAN else 1
     return _reduce(np.square(np.subtract(*in_type(out, x, target))), reduction, share)
@@ -77,9 +73,9 @@ def l1_loss_backward(grad: Array, x: Array, target: Array, *, reduction: int) ->
     return np.where(widen(x) >= widen(target), grad, -grad)
 
 
-def _eager_cross_entropy(x: Shape, *others: Shape, era: Era | None) -> None:
+def _eager_cross_entropy(x: Shape, *others: Shape) -> None:
     for other in others:
-        require_one_type("Found dtype {} but expected {}", other, x, era)
+        require_one_type("Found dtype {} but expected {}", other, x)
 
 
 @op("aten::binary_cross_entropy", shape=_loss_shape, recover=_recover, eager=_eager_cross_entropy, widens=False)
@@ -120,15 +116,15 @@ def _recover_nll(x: Shape, *_: Shape, out: Shape) -> Candidates:
     yield {"reduction": _NONE if out.rank else Guess(_MEAN)}
 
 
-def _eager_nll(x: Shape, labels: Shape, *weight: Shape, era: Era | None) -> None:
-    require_float("nll_loss", x, era)
-    require(is_integer(labels.dtype), f"expected target dtype to be Long or Byte, but got {torch_name(labels)}")
+def _eager_nll(x: Shape, labels: Shape, *weight: Shape) -> None:
+    floats_only(x)
+    require_type(is_integer(labels.dtype), f"expected target dtype to be Long or Byte, but got {torch_name(labels)}")
     sizes = f"got input: {list(x.dims)}, target: {list(labels.dims)}"
     require(labels.dims == x.dims[:1] + x.dims[2:], f"size mismatch ({sizes})")
     for one in weight:
         classes = f"weight tensor should be defined either for all {x.dims[1]} classes or no classes"
         require(one.dims == x.dims[1:2], f"{classes} but got weight tensor of shape: {list(one.dims)}")
-        require_one_type("expected scalar type {} but found {}", x, one, era)
+        require_one_type("expected scalar type {} but found {}", x, one)
 
 
 def _labelled(x: Array, labels: Array, weight: Array | None, ignore_index: int, ctx: Context) -> tuple[Array, ...]:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.windows import Span, Window, pad_for, reduce_window, select_and_scatter, select_in_windows
 from lazyir.ops.lazy import pool_windows as pools
-from lazyir.ops.lazy.eager_types import require_float
+from lazyir.ops.lazy.eager_types import floats_only
 from lazyir.ops.lazy.reducing import first_output
 from lazyir.ops.program import Context
 
@@ -103,8 +103,8 @@ def _unpool_shape(x: Shape, indices: Shape, *, output_size: Ints) -> Shape:
     return x.sized(x.dims[:2] + output_size)
 
 
-def _eager_unpool(x: Shape, indices: Shape, *, era: Era | None) -> None:
-    require_float("max_unpool", x, era)
+def _eager_unpool(x: Shape, indices: Shape) -> None:
+    floats_only(x)
     expected = f"Expected shape of indices to be same as that of the input tensor ({list(x.dims)})"
     require(x.dims == indices.dims, f"{expected} but got indices tensor with shape: {list(indices.dims)}")
 

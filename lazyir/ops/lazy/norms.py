@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.kernels.batch_norm import batch_norm_grad, batch_norm_inference, batch_norm_training
-from lazyir.ops.lazy.eager_types import require_float, require_one_type
+from lazyir.ops.lazy.eager_types import floats_only, require_one_type
 from lazyir.ops.lazy.products import common_type
 from lazyir.ops.shape_rules import broadcast
 
@@ -25,12 +25,13 @@ def _forward_shape(x: Shape, weight: Shape, bias: Shape, *running: Shape, traini
     return _results(x, (weight, bias) if training else (weight, bias, *running), out, 3)
 
 
-def _eager(x: Shape, weight: Shape, bias: Shape, *_: Shape, era: Era | None) -> None:
+def _eager(x: Shape, weight: Shape, bias: Shape, *_: Shape) -> None:
     """Narrow floats may have float32 parameters."""
-    require_float("batch_norm", x, era)
+    floats_only(x)
     for parameter in (weight, bias):
+        floats_only(parameter)
         if "f64" in (x.dtype, parameter.dtype):
-            require_one_type("mixed dtype: expected a parameter of type {} but found {}", x, parameter, era)
+            require_one_type("mixed dtype: expected a parameter of type {} but found {}", x, parameter)
 
 
 @op("aten::native_batch_norm", shape=_forward_shape, eager=_eager, outputs=4)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, require
 from lazyir.ops.kernels.windows import Span, window_counts
-from lazyir.ops.lazy.eager_types import require_number
+from lazyir.ops.lazy.eager_types import numbers_only
 from lazyir.ops.lazy.reducing import first_output
 
 
@@ -94,15 +94,19 @@ def recover_pool(count: int) -> Callable[..., Candidates]:
     return recover
 
 
-def eager_pool(x: Shape, *, kernel_size: Ints, padding: Ints, out: Shape, era: Era | None) -> None:
-    require_number("pool", x, era)
+def eager_pool(x: Shape, *, kernel_size: Ints = (), padding: Ints = (), out: Shape) -> None:
+    """Whatever the window, padding by half of it adds at most one element to a dimension."""
+    numbers_only(x)
     has_channels = 0 not in x.dims[-len(kernel_size) - 1 :]
     require(has_channels, f"Expected input's non-batch dimensions to have positive length, but got {list(x.dims)}")
-    for size, low in zip(kernel_size, padding, strict=True):
+    limit = "pad should be at most half of effective kernel size"
+    for size, low in zip(kernel_size, padding, strict=False):
         require(low >= 0, f"pad must be non-negative, but got pad: {low}")
-        limit = "pad should be at most half of effective kernel size"
         require(low <= size // 2, f"{limit}, but got pad={low}, kernel_size={size} and dilation=1")
-    sizes = first_output(out).dims[-len(kernel_size) :]
+    pooled = first_output(out).dims
+    fits = all(count <= length + 1 for length, count in zip(x.dims, pooled, strict=False))
+    require(fits, f"{limit}, but here it makes {list(pooled)} of {list(x.dims)}")
+    sizes = pooled[-max(len(kernel_size), 1) :]
     require(0 not in sizes, f"Calculated output size: ({'x'.join(map(str, sizes))}). Output size is too small")
 
 

@@ -6,7 +6,7 @@ from lazyir.ir import Era, Shape
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array, convert, numpy_type, widen
 from lazyir.ops.kernels.dot import matmul
-from lazyir.ops.lazy.eager_types import require_number, require_one_type
+from lazyir.ops.lazy.eager_types import numbers_only, require_one_type
 from lazyir.ops.lazy.promotion import promote
 from lazyir.ops.shape_rules import broadcast
 
@@ -45,9 +45,9 @@ def _mm_shape(a: Shape, b: Shape, *, out: Shape) -> Shape:
     return _matmul_shape(a, b, out=out)
 
 
-def _eager_product(a: Shape, b: Shape, *, era: Era | None) -> None:
-    require_one_type("expected m1 and m2 to have the same dtype, but got: {} != {}", a, b, era)
-    require_number("matmul", a, era)
+def _eager_product(a: Shape, b: Shape) -> None:
+    require_one_type("expected m1 and m2 to have the same dtype, but got: {} != {}", a, b)
+    numbers_only(a)
 
 
 @op("aten::mm", shape=_mm_shape, eager=_eager_product, contracts=(0, 1))
@@ -66,10 +66,10 @@ def _addmm_shape(a: Shape, b: Shape, bias: Shape, *, out: Shape) -> Shape:
     return _biased(_mm_shape(a, b, out=out), bias, out)
 
 
-def _eager_addmm(a: Shape, b: Shape, bias: Shape, *, era: Era | None) -> None:
-    require_one_type("self and mat2 must have the same dtype, but got {} and {}", bias, b, era)
-    require_one_type("mat1 and mat2 must have the same dtype, but got {} and {}", a, b, era)
-    require_number("addmm", a, era)
+def _eager_addmm(a: Shape, b: Shape, bias: Shape) -> None:
+    require_one_type("self and mat2 must have the same dtype, but got {} and {}", bias, b)
+    require_one_type("mat1 and mat2 must have the same dtype, but got {} and {}", a, b)
+    numbers_only(a)
     for name, x in (("mat1", a), ("mat2", b)):
         require(x.rank == 2, f"{name} must be a matrix, got {x.rank}-D tensor")
 
@@ -92,10 +92,10 @@ def _baddbmm_shape(bias: Shape, a: Shape, b: Shape, beta: Shape, alpha: Shape, *
     return _scaled_shape(bias, a, b, beta, alpha, out)
 
 
-def _eager_baddbmm(bias: Shape, a: Shape, b: Shape, *_: Shape, era: Era | None) -> None:
-    require_one_type("Input dtypes must be the same, got: input {}, batch1: {}", bias, a, era)
-    require_one_type("expected scalar type {} but found {}", a, b, era)
-    require_number("baddbmm", a, era)
+def _eager_baddbmm(bias: Shape, a: Shape, b: Shape, *_: Shape) -> None:
+    require_one_type("Input dtypes must be the same, got: input {}, batch1: {}", bias, a)
+    require_one_type("expected scalar type {} but found {}", a, b)
+    numbers_only(a)
 
 
 @op("aten::baddbmm", shape=_baddbmm_shape, eager=_eager_baddbmm, contracts=(1, 2))

@@ -11,6 +11,7 @@ from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, is_complex, is_float, is_integer, numpy_type, widen
 from lazyir.ops.kernels import random
 from lazyir.ops.kernels.elementwise import make_complex
+from lazyir.ops.lazy.eager_types import floating_result
 from lazyir.ops.program import Context
 
 _PART_TYPES = {"c64": "f32", "c128": "f64"}
@@ -69,7 +70,7 @@ def _normal_shape(mean: Shape, std: Shape, seed: Shape) -> Shape:
     return mean
 
 
-@op("aten::normal", shape=_normal_shape)
+@op("aten::normal", shape=_normal_shape, eager=floating_result)
 def normal(mean: Array, std: Array, seed: Array, *, ctx: Context) -> Any:
     shape, key = ctx.step.reading.outputs[0], _key(seed, ctx)
     dtype = numpy_type("f64" if shape.dtype in ("f64", "c128") else "f32")

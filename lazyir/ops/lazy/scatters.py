@@ -11,6 +11,7 @@ from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, convert, is_float, numpy_type, xla_type
+from lazyir.ops.lazy.eager_types import boolean_mask, require_same_type
 from lazyir.ops.lazy.gathers import (
     each_dim,
     indexed_dims,
@@ -19,7 +20,6 @@ from lazyir.ops.lazy.gathers import (
     start_dims,
     wrapped,
 )
-from lazyir.ops.lazy.operand_types import boolean_mask, require_same_type
 from lazyir.ops.lazy.sources import scalar
 from lazyir.ops.program import Context
 from lazyir.ops.shape_rules import axis, broadcast, replaced

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.sums import total
-from lazyir.ops.lazy.eager_types import require_float, require_one_type
+from lazyir.ops.lazy.eager_types import floating_result, floats_only, require_one_type
 from lazyir.ops.lazy.products import common_type
 from lazyir.ops.lazy.reducing import TorchType, along
 from lazyir.ops.lazy.scans import cast_shape, recover_dim, recover_dim_and_type
@@ -49,12 +49,12 @@ def _log_softmax_backward(result: Array, grad: Array, output: Array) -> None:
     np.subtract(grad, result, out=result)
 
 
-@op("aten::softmax", shape=cast_shape, recover=recover_dim_and_type)
+@op("aten::softmax", shape=cast_shape, eager=floating_result, recover=recover_dim_and_type)
 def softmax(x: Array, *, dim: int, dtype: TorchType = None) -> Array:
     return _by_rows(_softmax, dim, x)
 
 
-@op("aten::log_softmax", shape=cast_shape, recover=recover_dim_and_type)
+@op("aten::log_softmax", shape=cast_shape, eager=floating_result, recover=recover_dim_and_type)
 def log_softmax(x: Array, *, dim: int, dtype: TorchType = None) -> Array:
     return _by_rows(_log_softmax, dim, x)
 
@@ -64,10 +64,10 @@ def _backward_shape(grad: Shape, output: Shape, *, dim: int, out: Shape) -> Shap
     return along(grad, dim).typed(common_type(out, grad, output))
 
 
-def _eager_backward(grad: Shape, output: Shape, *, era: Era | None) -> None:
-    require_float("softmax_backward", output, era)
+def _eager_backward(grad: Shape, output: Shape) -> None:
+    floats_only(output)
     if "f64" in (grad.dtype, output.dtype):  # Half and float mix where `half_to_float` is set.
-        require_one_type("expected scalar type {} but found {}", grad, output, era)
+        require_one_type("expected scalar type {} but found {}", grad, output)
 
 
 @op("aten::_softmax_backward_data", shape=_backward_shape, recover=recover_dim, eager=_eager_backward)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, is_complex
 from lazyir.ops.kernels.ordering import sorting_order
-from lazyir.ops.lazy.eager_types import require_number
+from lazyir.ops.lazy.eager_types import numbers_only
 from lazyir.ops.lazy.reducing import distinct_dims, first_output, index_type, reduced, single_reductions
 from lazyir.ops.shape_rules import axis, replaced
 
@@ -29,10 +29,10 @@ def _recover_topk(x: Shape, *, out: Shape) -> Candidates:
         yield {"dim": dim, "k": _length(values, dim), "largest": Guess(bool(cut)) if has_order else True}
 
 
-def _eager_topk(x: Shape, *, out: Shape, era: Era | None) -> None:
+def _eager_topk(x: Shape, *, out: Shape) -> None:
     require(not is_complex(x.dtype), "complex numbers have no order, so they cannot be sorted")
     if first_output(out).dims != x.dims:  # Otherwise it may be `sort`, which takes booleans.
-        require_number("topk and kthvalue", x, era)
+        numbers_only(x)
 
 
 @op("aten::topk", shape=_topk_shape, eager=_eager_topk, recover=_recover_topk, ignores=("sorted", "stable"))

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, op
-from lazyir.ops.dtypes import Array, DType, convert, is_complex, numpy_type, widen
+from lazyir.ops.dtypes import Array, DType, convert, numpy_type, widen
 from lazyir.ops.kernels.sums import total
-from lazyir.ops.lazy.eager_types import require_float
+from lazyir.ops.lazy.eager_types import floating_result
 from lazyir.ops.lazy.reducing import TorchType, on_device, reduced, reduced_axes, reductions
 
 
@@ -62,12 +62,7 @@ def _mean(x: Array, dtype: DType, dims: Ints, keep: bool) -> Array:
     return total(x, dims, keep) * reciprocal(math.prod(x.shape[dim] for dim in dims), dtype)
 
 
-def _eager_mean(x: Shape, *, out: Shape, era: Era | None) -> None:
-    if not is_complex(out.dtype):
-        require_float("mean", out, era)
-
-
-@op("aten::mean", shape=_typed_shape, eager=_eager_mean, recover=_recover_typed, widens=False)
+@op("aten::mean", shape=_typed_shape, eager=floating_result, recover=_recover_typed, widens=False)
 def mean(x: Array, *, dimensions: Ints, keep_reduced_dimensions: bool, dtype: TorchType = None) -> Array:
     return _mean(widen(x), x.dtype, reduced_axes(dimensions, x.ndim), keep_reduced_dimensions)
 

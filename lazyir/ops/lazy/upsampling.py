@@ -6,7 +6,7 @@ from lazyir.ir import Era, Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array, DType, convert, is_float, numpy_type, widen, xla_type
-from lazyir.ops.lazy.eager_types import require_float
+from lazyir.ops.lazy.eager_types import floats_only
 
 _FLOAT32: DType = np.dtype(np.float32)
 Taps = tuple[Array, Array]
@@ -70,10 +70,10 @@ def upsample_nearest(x: Array, *, output_size: Ints, out: Shape) -> Array:
     return x
 
 
-def _eager_bilinear(x: Shape, *, output_size: Ints, era: Era | None) -> None:
+def _eager_bilinear(x: Shape, *, output_size: Ints) -> None:
     _eager(x, output_size=output_size)
     if x.dtype != "u8":
-        require_float("upsample_bilinear2d", x, era)
+        floats_only(x)
 
 
 @op("aten::upsample_bilinear2d", shape=_forward_shape, recover=_recover_bilinear, eager=_eager_bilinear, widens=False)

@@ -3,12 +3,13 @@ from itertools import islice
 from typing import Any
 
 from lazyir.findings import Finding, Unchecked
-from lazyir.ir import Era, Shape
+from lazyir.ir import Shape
 from lazyir.ops.declare import Guess, Invalid, Op, named
-from lazyir.ops.dtypes import is_float
+from lazyir.ops.lazy.eager_types import WrongType
 from lazyir.ops.program import Program, Reading, Step
 from lazyir.verify.declared_types import doubtful_types
 from lazyir.verify.grouping import by_line, likewise, listed
+from lazyir.verify.lowered_calls import OBJECTIONS
 from lazyir.verify.rule import rule
 
 _MOST_CANDIDATES = 64
@@ -18,28 +19,42 @@ _REMEDY = "correct the call until it runs on CPU tensors; what the device return
 def _check(program: Program) -> Iterator[Finding | Unchecked]:
     undecided: list[Step] = []
     lacking: list[str] = []
-    mixed: list[tuple[str, Sequence[Step]]] = []
+    mistyped: list[tuple[str, Sequence[Step]]] = []
     for reading, steps in program.by_reading.items():
         form = reading.op
         if form is None or form.eager is None or reading.problem or "op" in reading.missing:
             continue
-        absent = named(form.eager, dict.fromkeys((*reading.missing, *reading.assumed)))
-        settings = _settings(form, reading, list(absent), steps[0].node.shape, program.graph.era)
+        absent = list(named(form.eager, dict.fromkeys((*reading.missing, *reading.assumed))))
+        known = {**reading.attrs, "out": steps[0].node.shape, "era": program.graph.era}
+        settings = _settings(form, reading, absent, known)
         objections = [_objection(form.eager, reading.inputs, setting) for setting in settings]
+        if not settings and all(name in (form.eager.__kwdefaults__ or ()) for name in absent):
+            regardless = _objection(form.eager, reading.inputs, {k: v for k, v in known.items() if k not in absent})
+            objections = [regardless] if regardless else []
         if objections and all(objections):
-            alike = [shape.typed("f32") if is_float(shape.dtype) else shape for shape in reading.inputs]
-            if _objection(form.eager, alike, settings[0]):
-                yield from _findings(program, objections[0], steps)
+            if any(isinstance(objection, WrongType) for objection in objections):
+                mistyped.append((str(objections[0]), steps))
             else:
-                mixed.append((objections[0], steps))
+                yield from _findings(program, str(objections[0]), steps)
         elif any(objections) or not objections:
             undecided += steps
             lacking += [f"`{name}` of {form.name}" for name in absent]
-    if mixed:
-        yield from _mixed_floats(program, mixed)
+    if mistyped:
+        yield from _wrong_types(program, mistyped)
     if undecided:
         reason = f"eager's checks need {listed(lacking)}, which this dump does not print; use `lazyir watch`"
         yield RULE.unchecked(program, sorted(undecided, key=lambda step: step.number), reason)
+    if program.graph.dialect == "hlo":
+        yield from _in_hlo(program)
+
+
+def _in_hlo(program: Program) -> Iterator[Finding]:
+    rejected: dict[str, list[Step]] = {}
+    for step in program.named(*OBJECTIONS):
+        if step.reading.certain and (objection := OBJECTIONS[step.reading.name](program, step)):
+            rejected.setdefault(objection, []).append(step)
+    for objection, steps in rejected.items():
+        yield from _findings(program, objection, steps)
 
 
 def _findings(program: Program, objection: str, steps: Sequence[Step]) -> Iterator[Finding]:
@@ -50,22 +65,21 @@ def _findings(program: Program, objection: str, steps: Sequence[Step]) -> Iterat
         yield RULE.finding(program, message, (group[0], remark), evidence=likewise(group), remedy=_REMEDY)
 
 
-def _mixed_floats(program: Program, mixed: list[tuple[str, Sequence[Step]]]) -> Iterator[Finding | Unchecked]:
-    """Eager objects only to the widths of floats, which the dump does not always print as the tensors have them."""
+def _wrong_types(program: Program, mistyped: list[tuple[str, Sequence[Step]]]) -> Iterator[Finding | Unchecked]:
+    """Eager objects to element types, which the dump does not always print as the tensors have them."""
     doubtful = doubtful_types(program)
     excused = []
-    for objection, steps in mixed:
+    for objection, steps in mistyped:
         sure = {step.number: step for step in steps if doubtful.isdisjoint(ref.step for ref in step.args)}
         excused += [step for step in steps if step.number not in sure]
         yield from _findings(program, objection, list(sure.values()))
     if excused:
-        reason = "their operands mix float types, but a norm or a scalar may have widened only the printed type"
+        reason = "eager would reject the types of their operands, but the tensors may have other types than are printed"
         yield RULE.unchecked(program, sorted(excused, key=lambda step: step.number), f"{reason}; use `lazyir watch`")
 
 
-def _settings(form: Op, reading: Reading, absent: list[str], out: Shape, era: Era | None) -> list[dict[str, Any]]:
+def _settings(form: Op, reading: Reading, absent: list[str], likeliest: dict[str, Any]) -> list[dict[str, Any]]:
     """Every setting of the attributes that the shapes allow, or none if those that are `absent` cannot be listed."""
-    likeliest = {**reading.attrs, "out": out, "era": era}
     if not absent:
         return [likeliest]
     if form.recover is None or reading.inferred is None:
@@ -87,12 +101,12 @@ def _fits(form: Op, reading: Reading, setting: dict[str, Any]) -> bool:
         return False
 
 
-def _objection(eager: Callable[..., None], inputs: Sequence[Shape], setting: dict[str, Any]) -> str:
+def _objection(eager: Callable[..., None], inputs: Sequence[Shape], setting: dict[str, Any]) -> Invalid | None:
     try:
         eager(*inputs, **named(eager, setting))
     except Invalid as error:
-        return str(error)
-    return ""
+        return error
+    return None
 
 
 RULE = rule(
@@ -103,6 +117,9 @@ RULE = rule(
     Many of PyTorch's argument checks live in its CPU and CUDA kernels, which a lazy tensor never reaches. The device
     then broadcasts, promotes or pads where eager raises, and returns something: `index_copy` writes part of a row, `mm`
     multiplies integers with floats, a pool with too much padding gives -inf. The finding says what eager would have.
+
+    HLO keeps fewer traces of the call. There the rule finds products of integers with floats, partial slices and, if
+    the dump was recorded with `XLA_HLO_DEBUG=1`, too much padding.
     """,
     bad="""
     IR {

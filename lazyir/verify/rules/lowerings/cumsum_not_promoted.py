@@ -1,4 +1,5 @@
 from lazyir.ops.dtypes import is_integer
+from lazyir.ops.kernels.windows import Span
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
 from lazyir.verify.lowering import Verdict, Wrong, lowering
@@ -12,6 +13,17 @@ def _test(_: Program, step: Step) -> Verdict:
         message = f"cumsum of {dtype} stays {dtype}, where eager sums in int64 unless given a dtype"
         return Wrong(message, "wraps around on overflow", severity="note" if dtype.endswith("32") else "warning")
     return None
+
+
+def _in_hlo(program: Program, step: Step) -> Verdict:
+    """A running sum is a window as long as its dimension, padded on the low side."""
+    attrs, x = step.reading.attrs, step.reading.inputs[0]
+    body = program.computations.get("%" + attrs["to_apply"].removeprefix("%"))
+    scans = [
+        span == Span(size, low=size - 1) for size, span in zip(x.dims, attrs["window"], strict=False) if span != Span()
+    ]
+    adds = body and [root.reading.name for root in body.roots] in (["add"], ["or"])
+    return _test(program, step) if adds and scans == [True] else None
 
 
 def _example(dtype: str) -> str:
@@ -29,7 +41,7 @@ RULE = lowering(
     Position ids made from a boolean mask come out as True and False. Sums of 8 and 16 bits wrap around, which is a
     warning, since an explicit `dtype` traces alike; sums of 32 bits get a note.
     """,
-    tests={"aten::cumsum": _test},
+    tests={"aten::cumsum": _test, "reduce-window": _in_hlo},
     seen="2.1 and 2.9",
     workaround="convert first: x.long().cumsum(dim)",
     bad=_example("pred"),

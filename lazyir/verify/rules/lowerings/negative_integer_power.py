@@ -2,11 +2,16 @@ from lazyir.ops.dtypes import is_integer
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
 from lazyir.verify.lowering import Lacks, Verdict, Wrong, constant_value, is_sound, lowering
+from lazyir.verify.outline import CONSTANT_OPS
 
 
 def _test(program: Program, step: Step) -> Verdict:
     exponent = program.steps[step.args[1].step]
-    if not (is_integer(step.node.shape.dtype) and is_sound(exponent, "prim::Constant")):
+    if is_sound(exponent, "broadcast"):  # HLO spreads a scalar in one step, and fills a tensor in several.
+        exponent = program.steps[exponent.args[0].step]
+    if not (is_integer(step.node.shape.dtype) and is_sound(exponent, *CONSTANT_OPS)):
+        return None
+    if exponent.node.shape.rank:  # Eager takes a tensor of negative exponents.
         return None
     value = constant_value(exponent)
     if value is None:
@@ -32,7 +37,7 @@ RULE = lowering(
 
     The device returns integers, so every result whose base is not 1 or -1 loses its value.
     """,
-    tests={"aten::pow": _test},
+    tests={"aten::pow": _test, "power": _test},
     seen="2.9",
     workaround="convert first: x.float() ** n",
     bad=_example(-2),
