@@ -12,7 +12,7 @@ from lazyir.captures.cut import cut, run, values_at
 from lazyir.captures.pairs import parting
 from lazyir.captures.recheck import difference, sides, verdict
 from lazyir.captures.shrink_static import shrink_static
-from lazyir.captures.simplify import bypassed, folded, narrowed, picked
+from lazyir.captures.simplify import bypassed, ending, folded, narrowed, picked
 from lazyir.errors import Assumption, Error, InputError
 from lazyir.ir import Graph
 from lazyir.ops.dtypes import Array, widen
@@ -28,7 +28,8 @@ def reduce(capture: Capture) -> Capture:
     """The smallest capture that was found to have the same finding."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Assumption)
-        return _reduce(capture)
+        smallest = _reduce(capture)
+        return _ending(smallest) if size_of(smallest) > SMALL and len(smallest) == 1 and capture.excerpts else smallest
 
 
 def size_of(capture: Capture) -> int:
@@ -51,6 +52,18 @@ def _reduce(capture: Capture) -> Capture:
         if outcome != "reproduced":
             raise InputError(f"{capture.file or 'the capture'} cannot be reduced, since {reason}")
     return min(map(_simplified, parts or [whole]), key=size_of)
+
+
+def _ending(capture: Capture) -> Capture:
+    """The last resort, for a call that is many nodes in every form. It may cut the guilty one, so it is owned up to."""
+    with suppress(Error):
+        part = _with(capture, ending(capture.graphs[0], SMALL))
+        if size_of(part) <= SMALL and verdict(part).outcome == verdict(capture).outcome:
+            remark = (
+                f"the graph is the end of the call's {size_of(capture):,} nodes; the cause may lie before its inputs"
+            )
+            return replace(part, finding=replace(part.finding, evidence=(*part.finding.evidence, remark)))
+    return capture
 
 
 def _parts(capture: Capture) -> Iterator[Capture]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lazyir.captures.cut import cut, is_input, result_of, values_at
+from lazyir.captures.cut import border, cut, is_input, result_of, values_at
 from lazyir.errors import Unsupported
 from lazyir.ir import Graph, Shape
 from lazyir.ops.dtypes import Array
@@ -49,6 +49,18 @@ def folded(graph: Graph) -> Graph:
     return cut(
         program, [result], {ref: values[ref] for ref in sorted(read) if ref in values and program.steps[ref.step].args}
     )
+
+
+def ending(graph: Graph, most: int) -> Graph:
+    """As many of the last ops as fit in `most` nodes, with the values of what comes before as inputs."""
+    program = resolve(graph)
+    values, result = _all_values(program), result_of(program)
+    best = graph
+    for first in range(result.step, max(0, result.step - 4 * most) - 1, -1):
+        ends = border(program, [result], lambda step, first=first: step.number >= first)  # type: ignore[misc]
+        part = cut(program, [result], {ref: values[ref] for ref in ends})
+        best = part if len(part.nodes) <= most else best
+    return best
 
 
 def narrowed(graph: Graph, index: tuple[int, ...]) -> Graph:
