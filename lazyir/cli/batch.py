@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,12 +14,13 @@ from lazyir.captures.recheck import recheck
 from lazyir.cli.options import notice
 from lazyir.errors import Error, InputError, NoGraph
 from lazyir.files import write_file
-from lazyir.findings import Coverage, Finding, Report, Unchecked
+from lazyir.findings import Finding, Report, Unchecked
 from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.parser.printer import print_graph
 from lazyir.render.json import report_from_json
 from lazyir.verify.check import check_file, compare_files, needs_comparing, report_of
+from lazyir.verify.merge import MERGED, merged
 from lazyir.verify.reorder import reordered
 
 _WORTH_PROCESSES = 4 << 20
@@ -56,8 +56,10 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
             checked = dict(zip(files, pool.map(check, files), strict=True))
     else:
         checked = {file: check(file) for file in files}
-    results: list[Finding | Unchecked] = [f for c in checked.values() for f in c.report.findings]
-    results += [entry for c in checked.values() for entry in c.report.unchecked]
+    reports = [c.report for c in checked.values()]
+    watched = merged([_own_part(file, c.report, files) for file, c in checked.items() if c.report.coverage])
+    parts = [watched, *(report for report in reports if not report.coverage)]
+    results: list[Finding | Unchecked] = [entry for part in parts for entry in (*part.findings, *part.unchecked)]
     comparable = [file for file, c in checked.items() if c.comparable and os.path.isfile(file)]
     if len(comparable) > 1:
         results += compare_files([resolve_all(load(file), supplied) for file in comparable])
@@ -66,8 +68,7 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
     ]
     if not failures and all(c.failure for c in checked.values()):
         failures.append(InputError(f"no file in {', '.join(paths)} holds a graph or a report"))
-    reports = [c.report for c in checked.values()]
-    report = reports[0] if len(reports) == 1 else replace(report_of(results), coverage=_total_coverage(reports))
+    report = reports[0] if len(reports) == 1 else replace(report_of(results), coverage=watched.coverage)
     return Batch(report, sum(c.graphs for c in checked.values()), failures)
 
 
@@ -119,9 +120,9 @@ def saved_report(file: str) -> Report | None:
     return report_from_json(data, file) if isinstance(data, dict) and "findings" in data else None
 
 
-def _total_coverage(reports: Sequence[Report]) -> Coverage | None:
-    parts = [report.coverage for report in reports if report.coverage]
-    counts: Counter[str] = Counter()
-    for part in parts:
-        counts.update(part.counts)
-    return Coverage(sum(p.compared for p in parts), sum(p.unchecked for p in parts), dict(counts)) if parts else None
+def _own_part(file: str, report: Report, files: Sequence[str]) -> Report:
+    """`run.json` already holds the counts of the `run.rank0.json` beside it, which must not be added twice."""
+    stem = file.removesuffix(".json")
+    if report.coverage and MERGED in report.coverage.counts and any(f.startswith(f"{stem}.") for f in {*files} - {file}):
+        return replace(report, coverage=None)
+    return report

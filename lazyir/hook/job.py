@@ -64,7 +64,7 @@ class Watcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        from lazyir.verify.merge import merged
+        from lazyir.verify.merge import MERGED, merged
 
         watch, self._watch = self._watch, None
         if not watch or self._process != os.getpid():
@@ -78,7 +78,7 @@ class Watcher:
         reports = [*own, *others] or [ranks.blank_report(self._why_nothing(watch))]
         self._report = merged(reports)
         if others and (coverage := self._report.coverage):
-            counts = {**coverage.counts, "reports_merged": len(reports)}
+            counts = {**coverage.counts, MERGED: len(reports)}
             self._report = replace(self._report, coverage=replace(coverage, counts=counts))
 
     def cut_short(self) -> bool:

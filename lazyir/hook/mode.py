@@ -79,6 +79,8 @@ def _hidden_on_cpu(forward: Callable[..., Any]) -> Callable[..., Any]:
         with mode.suspended():
             return forward(layer, *args, **kwargs)
 
+    # `torch.compile` decides by a method's file how to enter a module.
+    hidden.__code__ = hidden.__code__.replace(co_filename=forward.__code__.co_filename)
     return hidden
 
 

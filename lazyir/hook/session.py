@@ -286,7 +286,7 @@ class Session:
             self._follow_range()
             if site and self.schedule.in_range:
                 if not self._followed:
-                    reason = "lazyir follows torch.compile only into the graphs of the backend openxla"
+                    reason = "it ran no graph of the backend openxla, which is the only one that lazyir follows"
                     self.ledger.leave(f"the compiled function called at {site.source}", reason)
                 elif graph_breaks():
                     reason = "lazyir cannot watch while dynamo does; run once with TORCHDYNAMO_DISABLE=1"

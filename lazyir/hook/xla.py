@@ -24,6 +24,7 @@ _C = torch_xla._XLAC
 _FUNCTIONALIZE = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
 _NODE_ID = getattr(_C, "_unique_id_for_ir_and_data", None)
 _IS_EAGER = getattr(_C, "_get_use_eager_mode", bool)
+_NAMES_DEVICES = torch.__version__ >= "2.4"
 _READS_A_SCALAR = "aten::_local_scalar_dense"
 
 VERSIONS = {"torch": str(torch.__version__), "torch_xla": str(torch_xla.__version__)}
@@ -139,7 +140,7 @@ class Xla:
         return Runs(_C._xla_counter_value("CachedCompile") or 0, _C._xla_counter_value("UncachedCompile") or 0)
 
     def autocasts(self) -> bool:
-        return bool(torch.is_autocast_xla_enabled())
+        return bool(torch.is_autocast_enabled("xla") if _NAMES_DEVICES else torch.is_autocast_xla_enabled())
 
     def is_eager(self) -> bool:
         return bool(_IS_EAGER())

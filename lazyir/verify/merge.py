@@ -7,6 +7,9 @@ from dataclasses import replace
 
 from lazyir.findings import SEVERITIES, Coverage, Finding, Report, Unchecked
 
+MERGED = "reports_merged"
+"""The count that marks the report of a whole job."""
+
 _SUFFIX = re.compile(r"(.*) \(on ranks? ((?:\d{1,9}, )*\d{1,9})\)", re.DOTALL)
 
 

@@ -1,0 +1,68 @@
+"""Run programs under `lazyir.watch` in this process. A module that imports this is skipped without torch-xla."""
+
+import itertools
+import linecache
+
+import pytest
+
+import lazyir
+
+torch = pytest.importorskip("torch")
+torch_xla = pytest.importorskip("torch_xla")
+xm = pytest.importorskip("torch_xla.core.xla_model")
+metrics = pytest.importorskip("torch_xla.debug.metrics")
+F = torch.nn.functional
+
+sync = getattr(torch_xla, "sync", xm.mark_step)
+_sizes = itertools.count(41)
+
+
+def needs(name):
+    return pytest.mark.skipif(not hasattr(torch_xla, name), reason=f"this release has no torch_xla.{name}")
+
+
+def fresh(device="xla"):
+    """Values from -3 to 1, in a shape for which nothing has been compiled yet."""
+    return torch.linspace(-3, 1, next(_sizes)).to(device)
+
+
+def watched(program, *arguments, **options):
+    sync()
+    with lazyir.watch(**options) as watcher:
+        program(*arguments)
+    assert not [entry for entry in watcher.report.unchecked if "lazyir failed" in entry.reason]
+    return watcher.report
+
+
+def undisturbed(program, **options):
+    """The report on `program`, which has to give the same results from the same executables as it does unwatched."""
+
+    def seeded():
+        torch.manual_seed(0)
+        xm.set_rng_state(1)
+        results.append((program(), torch.rand(1).item(), xm.get_rng_state()))
+
+    results = []
+    sync()
+    seeded()
+    sync()
+    xm.wait_device_ops()
+    compilations = metrics.metric_data("CompileTime")[0]
+    report = watched(seeded, **options)
+    assert results[0] == results[1]
+    assert metrics.metric_data("CompileTime")[0] == compilations
+    return report
+
+
+def faults(report):
+    """The rule, the stage and the line of code of each error and warning."""
+    grave = [finding for finding in report.findings if finding.severity != "note"]
+    return [(finding.rule, finding.stage, code(finding)) for finding in grave]
+
+
+def code(finding):
+    return linecache.getline(finding.source.file, finding.source.line).strip()
+
+
+def reasons(report):
+    return "\n".join(f"{entry.what}: {entry.reason}" for entry in report.unchecked)
