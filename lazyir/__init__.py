@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         show,
         unparse,
     )
+    from lazyir.hook import capture, watch
 
 __all__ = [
     "Assumption",
@@ -39,6 +40,7 @@ __all__ = [
     "Shape",
     "Undetermined",
     "Unsupported",
+    "capture",
     "check",
     "diff",
     "load",
@@ -48,6 +50,7 @@ __all__ = [
     "run",
     "show",
     "unparse",
+    "watch",
 ]
 
 

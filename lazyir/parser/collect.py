@@ -1,15 +1,14 @@
 """Turn the graphs that the finder delivers into a dump, reading each distinct one once."""
 
-import gc
 import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from lazyir.errors import InputError, NoGraph
 from lazyir.ir import Damage, Dump, Graph, Record
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.parser import limits
 from lazyir.parser.dot import read_dot
 from lazyir.parser.draft import Body, Draft
@@ -34,7 +33,7 @@ def read_dump(chunks: Iterable[str], file: str | None) -> Dump:
     """Every graph in the text that `chunks` make up."""
     collector = _Collector(file)
     try:
-        with _no_cycle_collection():
+        with no_cycle_collection():
             for section in sections(chunks):
                 collector.feed(section)
             return collector.dump()
@@ -44,18 +43,6 @@ def read_dump(chunks: Iterable[str], file: str | None) -> Dump:
     except MemoryError:
         del collector
         raise InputError(f"{file or 'the text'} does not fit in memory; split it between graphs") from None
-
-
-@contextmanager
-def _no_cycle_collection() -> Iterator[None]:
-    """Nodes form no cycles, and looking for some among them takes a third of the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class _Collector:
