@@ -123,6 +123,10 @@ def saved_report(file: str) -> Report | None:
 def _own_part(file: str, report: Report, files: Sequence[str]) -> Report:
     """`run.json` already holds the counts of the `run.rank0.json` beside it, which must not be added twice."""
     stem = file.removesuffix(".json")
-    if report.coverage and MERGED in report.coverage.counts and any(f.startswith(f"{stem}.") for f in {*files} - {file}):
+    if (
+        report.coverage
+        and MERGED in report.coverage.counts
+        and any(f.startswith(f"{stem}.") for f in {*files} - {file})
+    ):
         return replace(report, coverage=None)
     return report

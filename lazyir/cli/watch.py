@@ -39,6 +39,10 @@ def _bytes(_: click.Context, __: click.Parameter, text: str | None) -> int | Non
 @click.option(
     "--report", "report_path", metavar="FILE", help="Also write the report as JSON, and each rank's beside it."
 )
+@click.option("--out", metavar="DIR", help="Save a capture of each error and warning in this folder.")
+@click.option(
+    "--disk", callback=_bytes, metavar="SIZE", help="The most that the captures in DIR may take. Default: 1G."
+)
 @click.option("--steps", callback=_steps, metavar="A:B", help="Check exactly the steps from A up to, but without, B.")
 @click.option("--every", type=click.IntRange(1), metavar="N", help="Also check every Nth step.")
 @click.option(
@@ -51,6 +55,8 @@ def _bytes(_: click.Context, __: click.Parameter, text: str | None) -> int | Non
 def command(
     is_module: bool,
     report_path: str | None,
+    out: str | None,
+    disk: int | None,
     steps: range | None,
     every: int | None,
     memory: int | None,
@@ -78,7 +84,7 @@ def command(
     from lazyir.verify.merge import of_rank
 
     require_program(script, is_module)
-    chosen = Options(steps, every, memory, ignore, device)
+    chosen = Options(steps, every, memory, ignore, device, out, disk)
     require_package(chosen)
     destination = report_path and os.path.abspath(report_path)  # The program may change its folder.
     rank = ranks.launched_rank() if "LOCAL_RANK" in os.environ else None

@@ -152,6 +152,8 @@ def watch(
     memory: int | None = None,
     ignore: Collection[str] = (),
     device: str = XLA,
+    out: str | os.PathLike[str] | None = None,
+    disk: int | None = None,
 ) -> Watcher:
     """Compare eager PyTorch, the traced graph and the device, for the code inside a `with` block.
 
@@ -164,5 +166,7 @@ def watch(
         memory: The most bytes that checking a step may take; past it, only the static rules run.
         ignore: Rules whose findings are left out of the report.
         device: Compare this torch device, such as `"cuda"`, `"mps"` or `"meta"`, with eager PyTorch on the CPU.
+        out: Save a capture of each error and warning in this folder.
+        disk: The most bytes that the captures in `out` may take; 1 GiB by default.
     """
-    return Watcher(Options(steps, every, memory, ignore, device))
+    return Watcher(Options(steps, every, memory, ignore, device, out, disk))

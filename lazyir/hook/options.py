@@ -1,6 +1,7 @@
 """What a user can choose about watching."""
 
 import json
+import os
 import re
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -23,11 +24,15 @@ class Options:
     ignore: Collection[str] = ()
     device: str = XLA
     """The type of the device whose calls are checked."""
+    out: str | os.PathLike[str] | None = None
+    """The folder for captures."""
+    disk: int | None = None
+    """The most bytes that the captures in that folder may take."""
 
     def __post_init__(self) -> None:
         if self.steps is not None and not (isinstance(self.steps, range) and self.steps.step > 0 and self.steps):
             raise InputError(f"steps must be an ascending range, such as range(100, 103), not {self.steps!r}")
-        for name, value in (("every", self.every), ("memory", self.memory)):
+        for name, value in (("every", self.every), ("memory", self.memory), ("disk", self.disk)):
             if value is not None and not (isinstance(value, int) and value > 0):
                 raise InputError(f"{name} must be a positive integer, not {value!r}")
         match = re.fullmatch(r"([a-z][a-z_0-9]*)(:\d+)?", str(self.device))
@@ -38,6 +43,12 @@ class Options:
             from lazyir.verify.check import rule_named
 
             object.__setattr__(self, "ignore", tuple(rule_named(name).name for name in names))
+        if self.out is not None:
+            from lazyir.captures.store import prepare
+
+            object.__setattr__(self, "out", prepare(self.out))
+        elif self.disk is not None:
+            raise InputError("disk limits the captures in a folder, so name one with --out or out=")
 
     @property
     def package(self) -> str:

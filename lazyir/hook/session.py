@@ -25,6 +25,7 @@ from lazyir.hook.modules import following_modules
 from lazyir.hook.options import Options
 from lazyir.hook.patches import Shared, replaced
 from lazyir.hook.recorder import Recorder, Survey
+from lazyir.hook.saving import Saver
 from lazyir.hook.schedule import Schedule
 from lazyir.hook.sites import Site, Sites
 
@@ -48,6 +49,9 @@ class Session:
         self._mode = Mode(self._call)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"))
         self._direct = DirectCheck(device.type, self.ledger)
+        self._saver = None
+        if options.out:
+            self._saver = Saver(options, self.ledger, self.sites, lambda: self.schedule.step, self._hardware)
         self._thread = threading.get_ident()
         self._depth = 0
         """How many of this session's methods the thread is inside."""
@@ -101,7 +105,12 @@ class Session:
             self.ledger.leave(
                 f"step {steps.start:,} and later", f"the program ended after {step:,} steps; lower --steps"
             )
-        return self.ledger.report(*self._history())
+        recompiles, timeline = self._history()
+        report = self.ledger.report(recompiles, timeline)
+        return self._saver.conclude(report, timeline) if self._saver else report
+
+    def _hardware(self) -> str:
+        return self.recorder.device.type
 
     def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
         """The findings that compare steps, and their graphs."""

@@ -123,6 +123,6 @@ def _owner_of(file: str) -> int:
         return _LAUNCHER
     if file.startswith(_OWN_FOLDER):
         return _OWN
-    if _TORCH_FILE.match(file):
+    if _TORCH_FILE.match(file) or file.startswith("<eval_with_key>"):
         return _TORCH
     return _LIBRARY if _INSTALLED.search(file) or file.startswith(_STANDARD_FOLDER) else _USER

@@ -20,6 +20,7 @@ from lazyir.hook.sites import Site
 from lazyir.hook.wording import finding_at
 from lazyir.hook.xla import CompiledRun, EagerXla, Xla, debugging, intercepting
 
+_COMPILED_NODE = "CompiledFunctionBackward"
 _EXACT_READS = ("item", "__float__")
 
 
@@ -33,6 +34,8 @@ class XlaSession(Session):
         self._idle = True
         """The device has run nothing since the last step ended."""
         self._eager = self._debugging = False
+        self._unrecorded = False
+        """Calls went by whose fallbacks to the CPU must not be put down to the next one."""
         self._keys: set[Hashable] = set()
         self._compiled: WeakSet[torch.fx.GraphModule] = WeakSet()
         """The graphs of `torch.compile` that were seen to get an executable of their own, until they first run."""
@@ -44,6 +47,9 @@ class XlaSession(Session):
         if len(sessions := _sessions()) > 1:
             for session in sessions:
                 session.xla.crowded = True
+
+    def _hardware(self) -> str:
+        return self.xla.hardware()
 
     def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
         recompiles = []
@@ -62,6 +68,7 @@ class XlaSession(Session):
 
     def _follow_range(self) -> None:
         super()._follow_range()
+        self._unrecorded = True
         self._debug(self.schedule.in_range)
 
     def _debug(self, on: bool) -> None:
@@ -80,6 +87,12 @@ class XlaSession(Session):
                 self._settle()
             self._eager = not self._eager
             self.recorder.device = self._eager_xla if self._eager else self.xla
+
+    def record(self, *args: Any) -> Any:
+        if self._unrecorded or self.xla.crowded:
+            self._unrecorded = False
+            self.xla.fallbacks()
+        return super().record(*args)
 
     def _finished(self, call: Call, result: Any) -> None:
         fallbacks = self.xla.fallbacks()
@@ -101,6 +114,7 @@ class XlaSession(Session):
             self._settle()
 
     def _watched(self, site: Site, read: bool) -> None:
+        self._unrecorded = True
         ran = self._new_runs(read or not self.xla.crowded)
         if self._eager:
             super()._watched(site, read)
@@ -109,7 +123,7 @@ class XlaSession(Session):
 
     def _differentiated(self, site: Site) -> None:
         fallbacks = self.xla.fallbacks()
-        self._note_fallbacks(site, () if self.xla.crowded else fallbacks)
+        self._note_fallbacks(site, () if self.xla.crowded or self._unrecorded else fallbacks)
         self._count_unseen()
         if self._eager:
             super()._differentiated(site)
@@ -242,7 +256,7 @@ class XlaSession(Session):
 
     def _lower(self) -> Batch:
         log, executions = self.recorder.log, self._executions
-        if log and isinstance(log[-1], Gradients) and torch._C._current_graph_task_id() >= 0:
+        if log and isinstance(log[-1], Gradients) and _backward_node() not in (None, _COMPILED_NODE):
             log[-1].doubt = "the program synced in the middle of its backward pass"
         self._executions, self._mid_step = [], False
         with torch._C.DisableTorchFunction():
@@ -272,7 +286,9 @@ class XlaSession(Session):
 
     def _count_unseen(self) -> None:
         """Dynamo clears the counters as it traces, and puts some of them back."""
-        own = not (self.xla.crowded or self._region)
+        if self.xla.runs() == self._runs:
+            return
+        own = not (self.xla.crowded or self._region or _backward_node() == _COMPILED_NODE)
         if self._new_runs(own) and self.schedule.in_range and not self.xla.is_eager():
             reason = "they were started by another thread, inside a backward pass, or past torch's Python functions"
             self.ledger.leave("some executions", reason)
@@ -288,6 +304,12 @@ def _may_have_run(call: Call, fell_back: bool) -> bool:
     """Whether `call` has the marks of one that ran a graph: it read a pending value, or computed on the CPU."""
     computed = fell_back and not any(call.after[slot].pending for slot in call.outputs if slot in call.after)
     return any(call.before[slot].pending for slot in call.operands) and (computed or not call.outputs)
+
+
+def _backward_node() -> str | None:
+    """The name of the node of a backward pass that is running."""
+    node = torch._C._current_autograd_node()
+    return node and node.name()
 
 
 def _sessions() -> list[XlaSession]:

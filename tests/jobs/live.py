@@ -2,11 +2,13 @@
 
 import itertools
 import linecache
+import os
 
 import pytest
 
 import lazyir
 
+os.environ.setdefault("XLA_HLO_DEBUG", "1")  # 2.1 reads it once, and other tests lower graphs before any watch.
 torch = pytest.importorskip("torch")
 torch_xla = pytest.importorskip("torch_xla")
 xm = pytest.importorskip("torch_xla.core.xla_model")
@@ -34,24 +36,32 @@ def watched(program, *arguments, **options):
     return watcher.report
 
 
-def undisturbed(program, **options):
-    """The report on `program`, which has to give the same results from the same executables as it does unwatched."""
+def undisturbed(program, repeats=1, **options):
+    """The report on `program`, which has to give the same results from the same executables as it does unwatched.
+
+    A program that compiles something anew each time it runs needs two `repeats` to show how much.
+    """
 
     def seeded():
         torch.manual_seed(0)
         xm.set_rng_state(1)
+        before = _compilations()
         results.append((program(), torch.rand(1).item(), xm.get_rng_state()))
+        sync()
+        compilations.append(_compilations() - before)
 
-    results = []
-    sync()
-    seeded()
-    sync()
-    xm.wait_device_ops()
-    compilations = metrics.metric_data("CompileTime")[0]
+    results, compilations = [], []
+    for _ in range(repeats):
+        sync()
+        seeded()
     report = watched(seeded, **options)
-    assert results[0] == results[1]
-    assert metrics.metric_data("CompileTime")[0] == compilations
+    assert results[0] == results[-1]
+    assert compilations[-1] == (compilations[-2] if repeats > 1 else 0)
     return report
+
+
+def _compilations():
+    return (metrics.metric_data("CompileTime") or [0])[0]
 
 
 def faults(report):

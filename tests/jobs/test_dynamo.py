@@ -101,7 +101,7 @@ def test_a_whole_step_with_its_optimizer_is_left_alone():
 
         return [step(torch.randn(5, 3).to("xla")).item() for _ in range(3)]
 
-    report = undisturbed(program)
+    report = undisturbed(program, repeats=2)
     assert faults(report) == []
     assert report.coverage.counts["gradients_compared"] > 0
 

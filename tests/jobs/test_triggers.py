@@ -86,7 +86,8 @@ def test_training_is_checked_and_left_alone(trigger):
     report = undisturbed(lambda: training(trigger))
     counts = report.coverage.counts
     assert faults(report) == []
-    assert (counts["steps_seen"], counts["executions_checked"], counts["gradients_unchecked"]) == (3, 3, 0)
+    assert (counts["executions_checked"], counts["gradients_unchecked"]) == (3, 0)
+    assert counts["steps_seen"] == 3 or trigger is loaded  # In 2.1 the loader runs a graph to upload a batch.
     assert counts["gradients_compared"] >= 3 * 8
 
 
