@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from parse import graph_text
+from benchmarks.parse import graph_text
 
 HEADING = "[ScheduleSyncTensorsGraph]\nTensorsGraphInfo:\n  step (train.py:67)\n  <module> (train.py:174)\n\n"
 MEASURE = """

@@ -1,11 +1,10 @@
 """The command line. Each module here with a `command` is one command, and imports the stages only when it runs."""
 
-import importlib
-import pkgutil
 from typing import Any
 
 import click
 
+from lazyir.cli import check, diff, explain, reduce, run, show, watch
 from lazyir.cli.options import notice
 from lazyir.errors import Error
 
@@ -36,6 +35,5 @@ def main() -> None:
     """
 
 
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    if _module.name.rpartition(".")[2] in ("check", "diff", "explain", "reduce", "run", "show", "watch"):
-        main.add_command(importlib.import_module(_module.name).command)
+for _module in (check, diff, explain, reduce, run, show, watch):
+    main.add_command(_module.command)
