@@ -1,9 +1,9 @@
 """Watch faulty programs, open each capture without torch, reduce it, and run its script without lazyir.
 
-    PJRT_DEVICE=CPU python -m benchmarks.captures [--reader PYTHON] [--keep DIR] PROGRAM...
+    PJRT_DEVICE=CPU python -m benchmarks.captures [--reader PYTHON] [--keep DIR] [PROGRAM ...]
 
 Needs torch-xla. A script must show the fault on the device, and must not when the CPU takes the device's place.
-Exits 1 on a miss.
+The default programs have one fault of each kind. Exits 1 on a miss.
 """
 
 import argparse
@@ -23,6 +23,8 @@ import lazyir
 from lazyir.captures.capture import SETTINGS
 from lazyir.cli import main as cli
 
+ROOT = Path(__file__).parent.parent
+PROGRAMS = [ROOT / "samples/elu_gradient.py", *sorted(ROOT.glob("tests/captures/programs/*.py"))]
 MISSES = ("NOT SAVED", "FINDING LOST", "COMMAND FAILS", "SCRIPT FAILS")
 
 
@@ -46,13 +48,13 @@ def run_script(script, device):
         os.environ.pop(name, None)
     sys.modules.update(dict.fromkeys(name for name in sys.modules if name.partition(".")[0] == "lazyir"))
     changed = script.with_suffix(f".{device}.py")
-    changed.write_text(script.read_text().replace('"xla"', f'"{device}"'))
+    changed.write_text(script.read_text().replace('DEVICE = "xla"', f'DEVICE = "{device}"'))
     runpy.run_path(str(changed), run_name="__main__")
 
 
 def script_works(script, rule):
-    for device, last_line in [("xla", "The fault is there."), ("cpu", "The fault is gone.")][
-        : 2 - (rule == "recompile")
+    for device, last_line in [("xla", "The fault is there."), ("cpu", "The fault does not show.")][
+        : 2 - (rule == "nan")
     ]:
         log = script.with_suffix(f".{device}.log")
         if forked(log, run_script, script, device) != (device == "xla") or last_line not in log.read_text():
@@ -118,7 +120,7 @@ def sweep(programs, reader, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("programs", nargs="+", type=Path, metavar="PROGRAM")
+    parser.add_argument("programs", nargs="*", type=Path, default=PROGRAMS, metavar="PROGRAM")
     parser.add_argument("--reader", default=sys.executable, metavar="PYTHON", help="open the captures with this one")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the captures, scripts and reports here")
     parser.add_argument("--read", action="store_true", help=argparse.SUPPRESS)

@@ -51,6 +51,8 @@ class Replay:
     """Each element of a result depends only on the operands' elements in its place."""
     autocast: bool = False
     default_dtype: str = "float32"
+    device: str = "xla"
+    """The type of the torch device that has the fault."""
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -17,7 +17,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
 def finding_from_json(data: Any) -> Finding:
     """The inverse of `finding_json`. Raises KeyError, TypeError or ValueError."""
     source, module, stage = data.get("source"), data.get("module"), data.get("stage")
-    labels = data.get("labels") or [{"node": node, "remark": ""} for node in data["nodes"]]
+    labels = data.get("labels") or [{"node": node, "remark": ""} for node in data.get("nodes", ())]
     return Finding(
         rule=str(data["rule"]),
         severity=SEVERITIES[SEVERITIES.index(data["severity"])],

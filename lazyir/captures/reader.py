@@ -17,7 +17,7 @@ import psutil
 from lazyir.captures import arrays
 from lazyir.captures.capture import Capture, Replay, Statement, Tensor
 from lazyir.captures.finding_json import finding_from_json
-from lazyir.captures.writer import MANIFEST, SUFFIX, VERSION
+from lazyir.captures.manifest import MANIFEST, SUFFIX, VERSION, conformed
 from lazyir.errors import Error, InputError
 from lazyir.ir import Graph, Record, Source
 from lazyir.ops.dtypes import Array
@@ -96,13 +96,14 @@ class _Reader:
 
     def capture(self) -> Capture:
         data = json.loads(self._bytes(MANIFEST, _LONGEST_MANIFEST))
-        if type(data["version"]) is not int or data["version"] < 1:
-            raise ValueError(f"its version is {data['version']!r}")
-        if data["version"] > VERSION:
+        if (version := conformed(data, {"version": int})["version"]) < 1:
+            raise ValueError(f"its version is {version}")
+        if version > VERSION:
             raise _Refused(
-                f"{self._file} is a capture of version {data['version']}, and this lazyir reads up to version "
+                f"{self._file} is a capture of version {version}, and this lazyir reads up to version "
                 f"{VERSION}; upgrade lazyir to open it"
             )
+        data = conformed(data)
         finding, graphs = finding_from_json(data["finding"]), [self._graph(entry) for entry in data["graphs"]]
         if graphs and (finding.graph or 0) not in range(len(graphs)):
             raise ValueError(f"its finding is in graph {finding.graph}, which it lacks")
@@ -110,13 +111,13 @@ class _Reader:
             (),
             self._file,
             finding=finding,
-            basis=str(data["basis"]),
+            basis=data["basis"],
             values={side: self._array(name) for side, name in data["values"].items()},
             excerpts=tuple(map(self._graph, data["excerpts"])),
-            replay=data["replay"] if isinstance(data["replay"], str) else self._replay(data["replay"]),
-            versions={name: str(value) for name, value in data["versions"].items()},
-            environment={name: str(value) for name, value in data["environment"].items()},
-            lines={Source(str(file), int(line)): str(text) for file, line, text in data["lines"]},
+            replay=self._replay(data["replay"]) if data["replay"] else data["no_replay"] or Capture.replay,
+            versions=data["versions"],
+            environment=data["environment"],
+            lines={Source(file, line): text for file, line, text in data["lines"]},
         )
         return capture.showing(graphs, finding)
 
@@ -145,24 +146,14 @@ class _Reader:
 
     def _graph(self, entry: Any) -> Graph:
         record = None
-        if execution := entry.get("execution"):
-            frames = (Source(str(file), int(line), str(function)) for file, line, function in execution["frames"])
-            record = Record(None if execution["hash"] is None else str(execution["hash"]), frames=tuple(frames))
+        if execution := entry["execution"]:
+            record = Record(execution["hash"], frames=tuple(map(Source._make, execution["frames"])))
         inputs = {int(number): self._array(name) for number, name in entry["inputs"].items()}
         return replace(self._parsed(entry["text"]), inputs=inputs, record=record)
 
     def _replay(self, data: Any) -> Replay:
         tensors = {
-            int(number): Tensor(self._array(x["values"]), bool(x["on_device"]), _numbers(x["strides"] or ()) or None)
+            int(number): Tensor(self._array(x["values"]), x["on_device"], tuple(x["strides"] or ()) or None)
             for number, x in data["tensors"].items()
         }
-        calls = (
-            Statement(str(call["function"]), list(call["args"]), dict(call["kwargs"]), _numbers(call["results"]))
-            for call in data["calls"]
-        )
-        flags = bool(data["pointwise"]), bool(data["autocast"])
-        return Replay(tensors, tuple(calls), _numbers(data["observed"]), *flags, str(data["default_dtype"]))
-
-
-def _numbers(data: Any) -> tuple[int, ...]:
-    return tuple(map(int, data))
+        return Replay(**{**data, "tensors": tensors, "calls": [Statement(**call) for call in data["calls"]]})

@@ -2,40 +2,37 @@
 
 import io
 import json
-from dataclasses import replace
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from lazyir.captures import arrays
 from lazyir.captures.capture import Capture, Replay
 from lazyir.captures.finding_json import finding_json, strict
+from lazyir.captures.manifest import MANIFEST, VERSION, conformed
 from lazyir.ir import Graph
 from lazyir.ops.dtypes import Array
 from lazyir.parser.printer import print_graph
 
-VERSION = 1
-SUFFIX = ".lazyir"
-MANIFEST = "capture.json"
-
 
 def to_bytes(capture: Capture) -> bytes:
-    """The same capture always gives the same bytes."""
+    """The manifest is held to the form that the reader asks for, so that no other key can slip into the format."""
     members = _Members()
     manifest = {
         "version": VERSION,
-        "finding": finding_json(replace(capture.finding, file=None)),
+        "finding": finding_json(capture.finding),
         "basis": capture.basis,
         "graphs": [members.graph(graph) for graph in capture.graphs],
         "excerpts": [members.graph(graph) for graph in capture.excerpts],
         "values": {side: members.array(array) for side, array in capture.values.items()},
-        "replay": capture.replay if isinstance(capture.replay, str) else members.replay(capture.replay),
+        "replay": None if isinstance(capture.replay, str) else members.replay(capture.replay),
+        "no_replay": capture.replay if isinstance(capture.replay, str) else None,
         "versions": dict(capture.versions),
         "environment": dict(capture.environment),
         "lines": [[source.file, source.line, text] for source, text in capture.lines.items()],
     }
     buffer = io.BytesIO()
     with ZipFile(buffer, "w") as archive:
-        for text, name in {json.dumps(strict(manifest), indent=1): MANIFEST, **members.texts}.items():
+        for text, name in {json.dumps(conformed(strict(manifest)), indent=1): MANIFEST, **members.texts}.items():
             archive.writestr(ZipInfo(name), text.encode(errors="replace"), ZIP_DEFLATED)
         for name, array in members.arrays.items():
             archive.writestr(ZipInfo(name), arrays.to_bytes(array), ZIP_STORED)

@@ -36,7 +36,8 @@ def command(
     """Draw a dump, a capture or a saved report, with its findings marked.
 
     HTML is one offline file that holds the whole graph. SVG, PNG and DOT show the first error or warning, or else an
-    overview. With inputs, the graph is run and each node shows its values.
+    overview. With inputs, the graph is run and each node shows its values. A report is drawn with the graphs of
+    its captures.
 
     \b
     Examples:
@@ -47,6 +48,7 @@ def command(
     from lazyir.api import load, show
     from lazyir.cli.batch import saved_report
     from lazyir.cli.run import listing_assumptions
+    from lazyir.render.capture_view import report_view
     from lazyir.render.text import summary_text
     from lazyir.render.view import output_suffix
 
@@ -56,7 +58,7 @@ def command(
             raise InputError(
                 f"{file} is a report and holds no graph, so --graph, --input, --inputs and --set do not apply"
             )
-        view = show(report, focus=focus, depth=depth)
+        view = report_view(report, file, focus, depth)
     else:
         dump = load(file)
         graphs = [options.pick_graph(dump, position)] if position is not None or files or values else dump

@@ -32,8 +32,8 @@ _MOST_WRITES = 8
 
 
 class Capturer:
-    def __init__(self, ledger: Ledger, sites: Sites, step: Callable[[], int]) -> None:
-        self._ledger, self._sites, self._transcript = ledger, sites, Transcript(step)
+    def __init__(self, ledger: Ledger, sites: Sites, step: Callable[[], int], device: str) -> None:
+        self._ledger, self._sites, self._transcript = ledger, sites, Transcript(step, device)
         self._writes: WeakKeyDictionary[Call, dict[Pin | None, tuple[Graph | None, bool]]] = WeakKeyDictionary()
 
     def note(self, entry: Call | Gradients) -> None:
@@ -67,10 +67,13 @@ class Capturer:
         """The capture of a finding that a rule made from `graph`. A recompile shows only among all executions."""
         capture = Capture((), finding=finding, basis="rule")
         if finding.rule != "recompile":
-            return capture.showing([graph] if graph else [], replace(finding, graph=0))
-        replay = _attempt(lambda: replays.of_recompile(finding.source, self._transcript.segments()))
+            return capture.showing([self._located(graph)] if graph else [], replace(finding, graph=0))
+        replay = _attempt(lambda: replays.of_recompile(finding, self._transcript.segments()))
         number = next((number for number, other in enumerate(timeline) if other.position == finding.graph), 0)
-        return capture.showing(timeline, replace(finding, graph=number), replay=replay)
+        distinct = {id(other.nodes): other for other in timeline}
+        nodes = {key: self._located(other).nodes for key, other in distinct.items()}
+        graphs = [replace(other, nodes=nodes[id(other.nodes)]) for other in timeline]
+        return capture.showing(graphs, replace(finding, graph=number), replay=replay)
 
     def _of_mismatch(self, capture: Capture, mismatch: Mismatch, graph: Graph | None) -> Capture:
         call, gradients, actual, expected = mismatch.call, mismatch.gradients, mismatch.actual, mismatch.expected

@@ -10,13 +10,14 @@ import torch
 from lazyir.captures.capture import Replay, Statement, Tensor
 from lazyir.captures.cut import values_at
 from lazyir.captures.functions import SYNC, is_dropout
+from lazyir.findings import Finding
 from lazyir.hook.arrays import array_of, numpy_dtype
 from lazyir.hook.mismatch import Mismatch
+from lazyir.hook.options import XLA
 from lazyir.hook.sites import Site
 from lazyir.hook.spelling import Unrepeatable, function_name, is_pointwise
 from lazyir.hook.statements import Writer
 from lazyir.hook.transcript import Line, State, Transcript, Variable, identity, past_of, sample_of
-from lazyir.ir import Source
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.program import Program, Ref
 
@@ -54,7 +55,7 @@ def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
 
     writer = Writer(supply, lambda variable, state: variable or state.step)
     for earlier in (*past, line):
-        if writer.lines and writer.lines[-1].step != earlier.step:
+        if writer.lines and writer.lines[-1].step != earlier.step and line.device == XLA:
             writer.call(SYNC, results=0)
         if earlier is line and mismatch.slot in call.before and mismatch.slot and not gradients:
             pin = call.before[mismatch.slot]
@@ -135,17 +136,34 @@ def of_stale(line: Line, compiled_at: Site | None, segments: Mapping[int, Sequen
     raise Unrepeatable("the calls of the graph that was compiled could not be told from these")
 
 
-def of_recompile(source: Source | None, segments: Mapping[int, Sequence[Line]]) -> Replay:
-    """The calls of the line `source`, in the first and the last few of the ways in which it made them."""
-    groups = (
-        [x for x in lines if x.site.source == source and x.operands and not x.forward] for lines in segments.values()
-    )
-    ways = list(
-        {repr((_outline(x), _sketch(x))): x for x in (group[:_MOST_CONTEXT] for group in groups if group)}.values()
-    )
+def of_recompile(finding: Finding, segments: Mapping[int, Sequence[Line]]) -> Replay:
+    """The calls of the finding's line, in the first and the last few of the ways in which it made them."""
+    groups = []
+    for lines in segments.values():
+        if group := [x for x in lines if x.site.source == finding.source and x.operands and not x.forward]:
+            groups.append(group[:_MOST_CONTEXT])
+    if finding.details["cause"] == "growth":
+        return _unsynced([line for group in groups for line in group][: 2 * _MOST_CONTEXT])
+    ways = list({repr((_outline(group), _sketch(group))): group for group in groups}.values())
     if len(ways) < 2:
         raise Unrepeatable("the calls of that line were alike each time, so the cause lies in how they are combined")
     return _read_in_turn([*ways[:_MOST_WAYS], *ways[_MOST_WAYS:][-_MOST_WAYS:]])
+
+
+def _unsynced(lines: Sequence[Line]) -> Replay:
+    """Each result is read through a copy, so that it stays pending and the next graph computes it again."""
+    made = {variable: n for n, line in reversed(list(enumerate(lines))) for variable in line.outputs}
+    if not any(made.get(variable, n) < n for n, line in enumerate(lines) for variable in line.operands):
+        raise Unrepeatable("the graph grows by way of other lines than that one")
+    writer = Writer(lambda _, state: _ones(state), lambda variable, _: variable)
+    for line in lines:
+        (copy,) = writer.call("torch.Tensor.clone", {"tensor": writer.add(line)[0]})
+        writer.call("torch.Tensor.cpu", {"tensor": copy}, results=0)
+    return replace(writer.replay(()), pointwise=False)
+
+
+def _ones(state: State) -> Tensor:
+    return Tensor(np.broadcast_to(np.ones((), numpy_dtype(state.dtype)), state.shape))
 
 
 def _outline(lines: Sequence[Line]) -> list[Any]:
@@ -163,7 +181,7 @@ def _read_in_turn(groups: Sequence[Sequence[Line]], first: int = 0, spare: Seque
     def supply(_: Variable | None, state: State) -> Tensor:
         kind = state.shape, numpy_dtype(state.dtype)
         fitting = next((key for key, x in unused.items() if (x.values.shape, x.values.dtype) == kind), None)
-        return Tensor(np.broadcast_to(np.ones((), kind[1]), kind[0])) if fitting is None else unused.pop(fitting)
+        return _ones(state) if fitting is None else unused.pop(fitting)
 
     writer = Writer(supply, identity, first)
     for lines in groups:

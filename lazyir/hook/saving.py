@@ -33,7 +33,7 @@ class Saver:
     ) -> None:
         assert options.out is not None
         self._store, self._ignored, self._hardware = Store(options.out, options.disk), options.ignore, hardware
-        self._capturer = Capturer(ledger, sites, step)
+        self._capturer = Capturer(ledger, sites, step, options.device)
         self._outcomes: dict[Hashable, tuple[Path, bool] | str] = {}
         """The file of each finding and whether that is whole, or why it has none."""
         ledger.sinks.append(self._take)

@@ -61,25 +61,25 @@ def is_pointwise(function: Callable[..., Any]) -> bool:
     return False
 
 
-def encoded(value: Any, tensor: Callable[[Any], int | None]) -> Any:
+def encoded(value: Any, tensor: Callable[[Any], int | None], device: str) -> Any:
     """`value` as JSON. `tensor` numbers what stands for a tensor, and gives None for anything else."""
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, str | torch.device) and str(value).partition(":")[0] == "xla":
+    if isinstance(value, str | torch.device) and str(value).partition(":")[0] == device:
         return {"device": True}
     if isinstance(value, torch.device):
         return value.type
     if value is None or type(value) in (bool, int, str) or (type(value) is float and math.isfinite(value)):
         return value
     if isinstance(value, list | tuple):
-        items = [encoded(item, tensor) for item in value]
+        items = [encoded(item, tensor, device) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, slice):
-        return {"slice": [encoded(item, tensor) for item in (value.start, value.stop, value.step)]}
+        return {"slice": [encoded(item, tensor, device) for item in (value.start, value.stop, value.step)]}
     if isinstance(value, float):
         return {"float": str(value)}
     if isinstance(value, complex):
-        return {"complex": [encoded(value.real, tensor), encoded(value.imag, tensor)]}
+        return {"complex": [encoded(part, tensor, device) for part in (value.real, value.imag)]}
     if value is Ellipsis:
         return {"ellipsis": True}
     if isinstance(value, torch.dtype | torch.memory_format | torch.layout):

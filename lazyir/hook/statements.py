@@ -51,7 +51,8 @@ class Writer:
         last = self.lines[-1]
         pointwise = bool(self.tensors) and all(map(_is_pointwise, self.lines))
         dtype = str(last.default_dtype).removeprefix("torch.")
-        return Replay(self.tensors, self.calls, observed, pointwise, any(line.autocast for line in self.lines), dtype)
+        autocast = any(line.autocast for line in self.lines)
+        return Replay(self.tensors, self.calls, observed, pointwise, autocast, dtype, last.device)
 
     def _tensor(self, tensor: Tensor) -> int:
         self.tensors[number := next(self._fresh)] = tensor
@@ -64,8 +65,8 @@ class Writer:
             return numbers[value] if isinstance(value, Variable) else None
 
         name = function_name(line.function)
-        args = [encoded(value, tensor) for value in line.arguments[0]]
-        kwargs = {key: encoded(value, tensor) for key, value in line.arguments[1].items()}
+        args = [encoded(value, tensor, line.device) for value in line.arguments[0]]
+        kwargs = {key: encoded(value, tensor, line.device) for key, value in line.arguments[1].items()}
         if name == TIE:
             made = self.call(TIE, args[0], results=len(line.results) + 1)
             self.numbers[self._key(line.operands[0], line.reads[line.operands[0]])] = made[0]

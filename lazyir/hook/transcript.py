@@ -26,10 +26,12 @@ _MOST_LINES = 20_000
 class Variable:
     """One tensor of the program."""
 
-    __slots__ = ("past", "slot")
+    __slots__ = ("factory", "past", "slot")
 
     def __init__(self, slot: Slot) -> None:
         self.slot = weakref.ref(slot)
+        self.factory: Sequence[Line] = ()
+        """The call that made it from nothing, if one did."""
         self.past: Sequence[Line] = ()
         """The calls that settled which memory it shares, and how it lies there."""
 
@@ -65,6 +67,7 @@ class Line:
     random: bool
     autocast: bool
     default_dtype: torch.dtype
+    device: str
     bases: Mapping[Variable, Variable]
     forward: Line | None = None
     incoming: Mapping[int, State] = field(default_factory=dict)
@@ -80,8 +83,8 @@ class Line:
 
 
 class Transcript:
-    def __init__(self, step: Callable[[], int]) -> None:
-        self._step, self._serials = step, count()
+    def __init__(self, step: Callable[[], int], device: str) -> None:
+        self._step, self._device, self._serials = step, device, count()
         self._variables: weakref.WeakKeyDictionary[Slot, Variable] = weakref.WeakKeyDictionary()
         self._writes: weakref.WeakKeyDictionary[Call, int] = weakref.WeakKeyDictionary()
         self._forward: weakref.WeakKeyDictionary[Derivative, Line] = weakref.WeakKeyDictionary()
@@ -100,6 +103,10 @@ class Transcript:
             self._forward[entry.derivative] = line
         if entry.written:
             self._writes[entry] = line.serial
+        if not (entry.operands or line.random):
+            line.outputs[0].factory = (line,)
+        for variable in line.written if entry.about.aliases else ():
+            variable.past = variable.past or variable.factory  # What `.data =` does depends on how a tensor was made.
         for variable in map(self.variable, _laid_out(entry)):
             variable.past = (*variable.past[1 - _LONGEST_PAST :], line)
         return self._keep(line)
@@ -134,6 +141,7 @@ class Transcript:
             bool(call.draws) or (call.executed and call.about.random),
             call.autocast,
             call.default_dtype,
+            self._device,
             {self.variable(view): self.variable(base) for view, base in call.bases.items()},
         )
 

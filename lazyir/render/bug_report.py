@@ -1,22 +1,21 @@
-"""A capture as a Markdown report for the issue tracker of pytorch/xla. All text from the capture stays inside code."""
+"""A capture as a Markdown report for an issue tracker. All text from the capture stays inside code."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import PureWindowsPath
 
 from lazyir.captures.capture import Capture
-from lazyir.findings import Finding
-from lazyir.ir import Graph, Source
+from lazyir.ir import Graph
 from lazyir.parser.printer import print_graph
 from lazyir.render.arrays import value_text
 from lazyir.render.escape import printable
-from lazyir.render.script import reads_capture
+from lazyir.render.replay_code import reads_capture
 from lazyir.render.text import counted, finding_text
 
 _LONGEST_GRAPH = 200
 _MOST_GRAPHS = 2
-_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+[/\\](?=[^/\\\s]+:\d)")
+_LONGEST_PATH = 4096
+_PLACE = re.compile(r"(?<!\S)(?:[A-Za-z]:)?[/\\]\S*\.\w{1,8}:\d")
 _STAGES = {
     "trace": "The fault is in tracing: the graph that torch-xla records is not what the call means in eager PyTorch.",
     "cache": "The fault is in the compilation cache: two different graphs have one hash, so the second runs the "
@@ -37,16 +36,17 @@ def _sections(capture: Capture, file: str, script: str | None, lazy: Graph | Non
     yield f"# {_span(finding.rule)}" + (f" in {_span(str(call))}" if call else "")
     yield "## Bug"
     yield from [_STAGES[finding.stage]] if finding.stage else ()
-    yield _block(_FOLDERS.sub("", finding_text(_brief(finding))))
+    yield _block(_without_folders(finding_text(replace(finding, file=None, labels=(), remedy="")), capture))
     if capture.lines:
         lines = sorted(capture.lines.items())
         guilty = finding.source and finding.source.line
         yield "It was found at this line:"
         yield _block("\n".join(f"{'>' if at.line == guilty else ' '} {at.line:4} | {text}" for at, text in lines))
     yield "## To reproduce"
-    if script:
+    if script and not isinstance(capture.replay, str):
         yield "This script prints both sides, and exits with status 1 while the fault is there." + (
-            f" It reads its larger tensors from {_span(file)}, which has to lie beside it." * reads_capture(capture)
+            f" It reads its larger tensors from {_span(file)}, which has to lie beside it."
+            * reads_capture(capture.replay)
         )
         yield _block(script.rstrip(), "python")
     yield f"`lazyir check` shows the finding from the capture {_span(file)}, with no device."
@@ -66,13 +66,13 @@ def _sections(capture: Capture, file: str, script: str | None, lazy: Graph | Non
     yield _block("\n".join(f"{name}: {value}" for name, value in {**capture.versions, **capture.environment}.items()))
 
 
-def _brief(finding: Finding) -> Finding:
-    return replace(finding, file=None, labels=(), remedy="", source=finding.source and _local(finding.source))
-
-
-def _local(source: Source) -> Source:
-    """The reporter's folders are nobody else's business."""
-    return source._replace(file=PureWindowsPath(source.file).name)
+def _without_folders(text: str, capture: Capture) -> str:
+    """The reporter's folders are nobody else's business. Those that are known may have spaces in their names."""
+    sources = [capture.finding.source, *(x for graph in capture.graphs if graph.record for x in graph.record.frames)]
+    folders = {re.sub(r"[^/\\]*\Z", "", source.file[:_LONGEST_PATH]) for source in sources if source}
+    for folder in sorted(folders - {"/"}, key=len, reverse=True):
+        text = text.replace(folder, "")
+    return _PLACE.sub(lambda match: re.split(r"[/\\]", match[0])[-1], text)
 
 
 def _graph(graph: Graph) -> str:

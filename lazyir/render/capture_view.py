@@ -1,12 +1,15 @@
-"""Draw a capture: its finding, on its graph, with the values that the stored inputs give."""
+"""Draw captures: each finding on its graph, the first with the values that the stored inputs give."""
 
+import os
 import warnings
 from dataclasses import replace
+from pathlib import Path, PureWindowsPath
 
+from lazyir.captures import reader
 from lazyir.captures.capture import Capture
 from lazyir.captures.recheck import recheck
-from lazyir.errors import Assumption, Error
-from lazyir.findings import Unchecked
+from lazyir.errors import Assumption, Error, InputError
+from lazyir.findings import Finding, Report, Unchecked
 from lazyir.interp.binding import bind, root_refs
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.statistics import Statistics
@@ -15,9 +18,40 @@ from lazyir.render.view import View
 
 
 def capture_view(capture: Capture, focus: str | None = None, depth: int | None = None) -> View:
-    report, statistics = recheck(capture), Statistics()
-    if capture.graphs and capture.basis != "rule":
-        program = resolve(capture.graphs[0])
+    return _view(recheck(capture), capture, focus, depth)
+
+
+def report_view(report: Report, file: str, focus: str | None = None, depth: int | None = None) -> View:
+    """A saved report holds no graphs, so those of its captures are drawn."""
+    findings, unchecked, captures = [], list(report.unchecked), []
+    for finding in report.findings:
+        try:
+            if isinstance(name := finding.details.get("capture"), str):
+                captures.append(capture := _capture_of(finding, name, Path(file).parent))
+                own = capture.finding
+                finding = replace(finding, file=own.file, graph=own.graph, labels=own.labels, path=own.path)
+        except Error as error:
+            unchecked.append(Unchecked(f"the graph of {finding.rule}", str(error)))
+        findings.append(finding)
+    graphs = tuple(graph for capture in captures for graph in capture)
+    report = replace(report, findings=tuple(findings), unchecked=tuple(unchecked), graphs=graphs)
+    return _view(report, next(filter(len, captures), None), focus, depth)
+
+
+def _capture_of(finding: Finding, name: str, folder: Path) -> Capture:
+    """The report may have been copied from another machine, with the captures or their folder beside it."""
+    saved = PureWindowsPath(name)
+    for path in filter(os.path.isfile, (folder / saved.name, folder / saved.parent.name / saved.name, name)):
+        capture = reader.read(os.path.normpath(path))
+        if (capture.finding.rule, capture.finding.source) == (finding.rule, finding.source):
+            return capture
+    raise InputError(f"its capture {saved.name} was not found; put that beside the report")
+
+
+def _view(report: Report, first: Capture | None, focus: str | None, depth: int | None) -> View:
+    statistics = Statistics()
+    if first and first.basis != "rule":
+        program = resolve(first.graphs[0])
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Assumption)
