@@ -41,7 +41,8 @@ def summarize(x: Array) -> Summary:
         return Summary(x.size, nans * repeats, infinities * repeats, None, None, None)
     values = np.abs(values) if values.dtype.kind == "c" else values
     mean = float(np.mean(values, dtype=np.float64))
-    return Summary(x.size, nans * repeats, infinities * repeats, float(values.min()), float(values.max()), mean)
+    least, most = float(values.min()) + 0.0, float(values.max()) + 0.0  # The sum turns -0 into 0.
+    return Summary(x.size, nans * repeats, infinities * repeats, least, most, mean)
 
 
 class Statistics(Listener):

@@ -11,15 +11,16 @@ from pathlib import PurePath
 from lazyir.findings import Finding, Report
 from lazyir.ir import Graph
 from lazyir.ops.resolve import Supplied, resolve
-from lazyir.render.marks import Mark, Marks, marks_of
+from lazyir.render.marks import Mark, Marks, marks_of, origins
 from lazyir.render.outline import Outline
 from lazyir.render.scenes import Scene, focus_scene, group_scene
 from lazyir.render.sheet import Sheet, Summaries
 from lazyir.render.text import counted
+from lazyir.verify.comparison import compare
 from lazyir.verify.diff import Diff
 from lazyir.verify.timeline import Execution, Recompile, cache_hits, timeline
 
-_MOST_CHANGES = 6
+_MOST_CHANGES = 4
 
 
 @dataclass
@@ -77,7 +78,9 @@ class Atlas:
     def opening(self, depth: int | None = None) -> Topic:
         """What to show first: the change, or the first error or warning, or else the largest graph."""
         if self.diff:
-            return self.diff_topic(self.diff, diff_summary(self.diff), depth=depth)
+            cause = compare(self.diff.old, self.diff.new).cause
+            title = diff_summary(self.diff) + (f": {cause.message}" if cause else "")
+            return self.diff_topic(self.diff, title, cause.culprits if cause else (), depth)
         if pressing := [finding for finding in self.report.findings if finding.severity != "note"]:
             return self.finding_topic(pressing[0], depth)
         if not self.report.graphs:
@@ -118,15 +121,18 @@ class Atlas:
     def diff_topic(
         self, diff: Diff, title: str, culprits: Iterable[tuple[int, str]] = (), depth: int | None = None
     ) -> Topic:
-        """Both graphs around the same few changes: the culprits, and then those that come first."""
+        """Both graphs around the same few changes: the culprits, or else those that follow from no other."""
         old_marks, new_marks = _diff_marks(diff)
         blamed = dict(culprits)
         for node, remark in blamed.items():
             new_marks.nodes.setdefault(node, Mark("involved", remark))
-        new_seeds = list(dict.fromkeys([*blamed, *sorted(new_marks.nodes)]))[:_MOST_CHANGES]
-        old_seeds = list(diff.removed[:_MOST_CHANGES])
         outlines = self.outline(diff.old), self.outline(diff.new)
+        new_seeds = (list(blamed) or origins(outlines[1].sheet, new_marks))[:_MOST_CHANGES]
+        # Beside culprits, what is gone matters only if it was where they are.
         old_of, new_of = {new: old for old, new in diff.pairs}, dict(diff.pairs)
+        near = set(_counterparts(outlines[1].sheet, new_seeds, old_of))
+        gone = (n for n in diff.removed if not blamed or not near.isdisjoint(outlines[0].sheet.users[n]))
+        old_seeds = list(gone)[:_MOST_CHANGES]
         seeds = (
             [*_counterparts(outlines[1].sheet, new_seeds, old_of), *old_seeds],
             [*new_seeds, *_counterparts(outlines[0].sheet, old_seeds, new_of)],

@@ -45,3 +45,13 @@ def marks_of(sheet: Sheet, findings: Iterable[Finding]) -> Marks:
                 marks.add(node, Mark(finding.severity if label is finding.labels[0] else "involved", label.remark))
         marks.path.update(node for name in finding.path if (node := sheet.lookup(name)) is not None)
     return marks
+
+
+def origins(sheet: Sheet, marks: Marks) -> list[int]:
+    """The marked nodes: first changed inputs, then others with no marked operand, then the rest."""
+
+    def rank(node: int) -> tuple[bool, bool, int]:
+        operands = sheet.operands[node]
+        return any(o in marks.nodes for o in operands), bool(operands) or marks.tone(node) != "changed", node
+
+    return sorted(marks.nodes, key=rank)

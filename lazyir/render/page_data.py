@@ -13,6 +13,7 @@ from lazyir.render.boxes import group_title
 from lazyir.render.escape import printable
 from lazyir.render.groups import Group
 from lazyir.render.layout import Plan, geometry, plan_of
+from lazyir.render.marks import origins
 from lazyir.render.outline import Outline
 from lazyir.render.scenes import Scene, group_scene
 from lazyir.verify.timeline import Execution
@@ -64,9 +65,9 @@ class PageData:
         diff, found = self._atlas.diff, []
         for graph, tones in ((diff.new, ("changed", "added")), (diff.old, ("removed",))) if diff else ():
             outline = self._atlas.outline(graph)
-            sheet, marks = outline.sheet, sorted(self._atlas.marks(graph).nodes.items())
-            for node, mark in [entry for entry in marks if entry[1].tone in tones][:_MOST_FINDINGS]:
-                name = f"{sheet.name(node)} {sheet.ops[node]}"
+            sheet, marks = outline.sheet, self._atlas.marks(graph)
+            for node in [node for node in origins(sheet, marks) if marks.tone(node) in tones][:_MOST_FINDINGS]:
+                mark, name = marks.nodes[node], f"{sheet.name(node)} {sheet.ops[node]}"
                 found.append((self._add(outline), node, mark.tone, name, mark.remark or mark.tone))
         return found
 

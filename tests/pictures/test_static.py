@@ -116,6 +116,19 @@ def test_a_diff_has_the_earlier_graph_on_the_left():
     assert before < after
 
 
+def test_a_diff_opens_on_the_change_that_the_others_follow_from():
+    def step(rows):
+        shape = f"f32[{rows}]{{0}}"
+        fills = [f"{shape} aten::expand(%0)"] * 60
+        sums = [f"{shape} aten::mul(%{61 + k}, %{1 + k})" for k in range(60)]
+        return lazy("f32[] prim::Constant()", *fills, data(shape), *sums)
+
+    picture = Picture(lazyir.show(lazyir.diff(step(8), step(5))))
+    assert "an input changed shape from f32[8] to f32[5]" in picture.text
+    assert "%61" in picture.nodes
+    assert "%3" not in picture.nodes
+
+
 def test_a_recompile_shows_both_graphs():
     picture = pictured(save_file(8, 8, 5))
     assert "warning[recompile]" in picture.text

@@ -17,26 +17,28 @@ class Canvas {
     this.listen();
   }
 
-  /** Draw `scenes` side by side. */
+  /** Draw `scenes` side by side, or one above the other if they are clearly larger that way. */
   show(scenes) {
     this.boxes = [];
     this.selected = null;
     this.smallest = scenes.length > 1 ? 0.62 : 0.78; // Seeing both sides of a diff is worth smaller text.
     const inset = scenes.length > 1 ? 22 : 0;
-    const height = Math.max(1, ...scenes.map((scene) => data.layouts[scene.at].size[1])) + 3 * inset;
-    let left = 0;
-    const panels = scenes.map((scene) => {
-      const width = Math.max(data.layouts[scene.at].size[0], scene.caption.length * CHARACTER) + 2 * inset;
+    const drawn = scenes.map((scene) => data.layouts[scene.at].size);
+    const width = Math.max(1, ...scenes.map((scene, k) => Math.max(drawn[k][0], scene.caption.length * CHARACTER))) + 2 * inset;
+    const height = Math.max(1, ...drawn.map((size) => size[1])) + 3 * inset;
+    const inLine = (length) => Math.max(1, scenes.length * (length + inset) - inset);
+    const [row, column] = [[inLine(width), height], [width, inLine(height)]];
+    const stacked = this.fitting(column) > 1.2 * this.fitting(row);
+    const panels = scenes.map((scene, k) => {
+      const [left, top] = stacked ? [0, k * (height + inset)] : [k * (width + inset), 0];
       const frame = inset > 0 && [
-        svg("rect", { class: "panel", x: left, width, height, rx: 12 }),
-        svg("text", { class: "caption", x: left + inset, y: 26 }, scene.caption),
+        svg("rect", { class: "panel", x: left, y: top, width, height, rx: 12 }),
+        svg("text", { class: "caption", x: left + inset, y: top + 26 }, scene.caption),
       ];
-      const content = this.drawScene(scene, left + (width - data.layouts[scene.at].size[0]) / 2, 2 * inset);
-      left += width + inset;
-      return svg("g", {}, frame, content);
+      return svg("g", {}, frame, this.drawScene(scene, left + (width - drawn[k][0]) / 2, top + 2 * inset));
     });
     byId("world").replaceChildren(...panels);
-    this.size = [Math.max(1, left - inset), height];
+    this.size = stacked ? column : row;
     this.makeTabStop(this.mostPressing());
     this.frame();
   }
@@ -155,11 +157,15 @@ class Canvas {
     byId("world").setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   }
 
+  /** The scale at which something of this size is seen whole. */
+  fitting([width, height]) {
+    return Math.min((this.port.width - 2 * MARGIN) / width, (this.port.height - 2 * MARGIN) / height, 1.15);
+  }
+
   /** Show everything; or, if that would be too small to read, as much as fits around what matters most. */
   frame(whole = false) {
     const { width, height } = this.port;
-    const fitting = Math.min((width - 2 * MARGIN) / this.size[0], (height - 2 * MARGIN) / this.size[1], 1.15);
-    const scale = Math.max(fitting, whole ? 0.05 : this.smallest);
+    const scale = Math.max(this.fitting(this.size), whole ? 0.05 : this.smallest);
     const box = this.selected ?? this.tabStop;
     const place = (room, size, middle) => {
       if (size * scale <= room - 2 * MARGIN + 1) return (room - size * scale) / 2;
