@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from lazyir.captures.capture import Capture
@@ -16,7 +15,7 @@ from lazyir.findings import Finding, Report, Unchecked
 from lazyir.interp.binding import root_refs
 from lazyir.interp.compare import Difference, Tolerance, compare, errors
 from lazyir.interp.values import element, index_text, number_text
-from lazyir.ops.dtypes import Array, DType, convert, shape_of
+from lazyir.ops.dtypes import Array, DType, convert, machine_epsilon, shape_of
 from lazyir.ops.resolve import resolve
 from lazyir.verify.check import check
 from lazyir.verify.values import Trial, examine
@@ -69,7 +68,7 @@ def verdict(capture: Capture) -> Verdict:
 def rounding(*dtypes: DType) -> float:
     """The relative error that the last few bits of the narrowest float among `dtypes` make."""
     floats = (dtype for dtype in dtypes if np.dtype(dtype).kind not in "biu" and "int" not in dtype.name)
-    return _ROUNDING * max([float(ml_dtypes.finfo(dtype).eps) for dtype in floats], default=0.0)
+    return _ROUNDING * max([machine_epsilon(dtype) for dtype in floats], default=0.0)
 
 
 def difference(actual: Array, expected: Array) -> Difference | None:

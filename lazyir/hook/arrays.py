@@ -3,17 +3,16 @@
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 
-from lazyir.ops.dtypes import Array, DType, convert
+from lazyir.ops.dtypes import Array, DType, convert, named_type
 
 
 @cache
 def numpy_dtype(dtype: torch.dtype) -> DType:
     name = str(dtype).removeprefix("torch.")
-    return np.dtype(getattr(ml_dtypes, name, name))
+    return named_type(name)
 
 
 class _Memory:

@@ -8,8 +8,6 @@ from functools import cache, cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import ml_dtypes
-
 from lazyir.errors import Error
 from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.lowered import UNREADABLE, Lowered
@@ -17,7 +15,7 @@ from lazyir.interp.evaluate import evaluate
 from lazyir.interp.kernels import Kernel, Precision, at_precision
 from lazyir.interp.loop import Instruction, Listener, Machine
 from lazyir.ir import Graph
-from lazyir.ops.dtypes import Array, convert, is_complex, is_float, numpy_type
+from lazyir.ops.dtypes import Array, convert, is_complex, is_float, machine_epsilon, numpy_type
 from lazyir.ops.program import Ref, Step
 from lazyir.ops.resolve import resolve
 
@@ -190,7 +188,7 @@ class SideGraph:
 @cache
 def _epsilon(dtype: str) -> float:
     inexact = dtype != "tuple" and (is_float(dtype) or is_complex(dtype))
-    return float(ml_dtypes.finfo(numpy_type(dtype)).eps) if inexact else 0.0
+    return machine_epsilon(numpy_type(dtype)) if inexact else 0.0
 
 
 def _obstacle(step: Step) -> str:

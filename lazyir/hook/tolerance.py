@@ -7,11 +7,10 @@ precision: a fault survives that, and rounding does not. How far each side moved
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-import ml_dtypes
 import numpy as np
 
 from lazyir.interp.compare import errors
-from lazyir.ops.dtypes import Array, compact, widen
+from lazyir.ops.dtypes import Array, compact, machine_epsilon, widen
 
 Verdict = Literal["same", "imprecise", "different", "undecided"]
 """`imprecise`: the formula is right, and the way in which it is evaluated loses the answer."""
@@ -29,7 +28,7 @@ _CHUNK = 1 << 16
 
 def epsilon_of(*arrays: Array) -> float:
     """The spacing of the narrowest float type among `arrays`; 0 if there is none."""
-    return max([float(ml_dtypes.finfo(x.dtype).eps) for x in arrays if x.dtype.kind not in "biu"], default=0.0)
+    return max([machine_epsilon(x.dtype) for x in arrays if x.dtype.kind not in "biu"], default=0.0)
 
 
 def slack(epsilon: float) -> float:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from lazyir.interp.values import element, index_text, number_text, position
-from lazyir.ops.dtypes import Array, DType, is_complex, is_float, widen, xla_type
+from lazyir.ops.dtypes import Array, DType, is_complex, is_float, machine_epsilon, widen, xla_type
 
 
 class Tolerance(NamedTuple):
@@ -21,8 +20,7 @@ def default_tolerance(dtype: DType) -> Tolerance:
     """Exact for integers. No tighter for float64 than for float32, since a dump prints scalars to six digits."""
     if not (is_float(xla_type(dtype)) or is_complex(xla_type(dtype))):
         return Tolerance()
-    epsilon = float(ml_dtypes.finfo(dtype).eps)
-    return Tolerance(max(1e-4, 2 * epsilon), max(1e-5, epsilon))
+    return Tolerance(max(1e-4, 2 * machine_epsilon(dtype)), max(1e-5, machine_epsilon(dtype)))
 
 
 @dataclass(frozen=True)

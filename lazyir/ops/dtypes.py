@@ -1,8 +1,8 @@
 """XLA's element types as NumPy types."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,25 +24,48 @@ _NAMES = {
     "c64": "complex64",
     "c128": "complex128",
 }
-_TYPES: dict[str, DType] = {
-    xla: np.dtype(getattr(ml_dtypes, name, name))
-    for xla, name in _NAMES.items()
-    if hasattr(ml_dtypes, name) or name in np.sctypeDict
-}
-_XLA_NAMES = {dtype: xla for xla, dtype in _TYPES.items()}
-_TYPES["token"] = np.dtype(np.bool_)  # A token orders effects and carries nothing.
+_XLA_NAMES = {name: xla for xla, name in _NAMES.items()}
 
 
+def named_type(name: str) -> DType:
+    """The type that NumPy or ml_dtypes calls `name`. TypeError if neither does."""
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    return np.dtype(getattr(_extension(), name, name))
+
+
+def _extension() -> Any:
+    """Only graphs with its types wait for ml_dtypes, whose version 0.7 takes over a second to import."""
+    import ml_dtypes
+
+    return ml_dtypes
+
+
+@cache
 def numpy_type(dtype: str) -> DType:
     """The NumPy type of an XLA element type."""
-    if dtype not in _TYPES:
-        raise Unsupported(f"the element type {dtype} is unknown to lazyir and ml_dtypes {ml_dtypes.__version__}")
-    return _TYPES[dtype]
+    if dtype == "token":  # It orders effects and carries nothing.
+        return np.dtype(np.bool_)
+    try:
+        return named_type(_NAMES[dtype])
+    except (KeyError, TypeError):
+        raise Unsupported(f"the element type {dtype} is unknown to lazyir or to this ml_dtypes") from None
 
 
+@cache
 def xla_type(dtype: DType) -> str:
     """XLA's name of a NumPy type."""
-    return _XLA_NAMES.get(dtype, dtype.name)
+    return _XLA_NAMES.get(dtype.name, dtype.name) if dtype.isnative else dtype.name
+
+
+def float_info(dtype: DType) -> Any:
+    """`np.finfo`, for the narrow floats too."""
+    return (np if issubclass(dtype.type, np.inexact) else _extension()).finfo(dtype)
+
+
+def machine_epsilon(dtype: DType) -> float:
+    """The gap between 1 and the next number of a float or complex type."""
+    return float(float_info(dtype).eps)
 
 
 def shape_of(x: Array) -> Shape:
@@ -61,14 +84,14 @@ def is_integer(dtype: str) -> bool:
     return dtype[0] in "su"
 
 
-_WIDER: dict[DType, DType] = {
-    dtype: np.dtype(np.float32) for dtype, xla in _XLA_NAMES.items() if is_float(xla) and dtype.itemsize < 4
-}
+@cache
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.itemsize < 4 and xla_type(dtype) in _NAMES and is_float(xla_type(dtype))
 
 
 def widen(x: Array) -> Array:
     """`x` in a type that NumPy computes well in: float32 for the narrower floats."""
-    return convert(x, _WIDER[x.dtype]) if x.dtype in _WIDER else x
+    return convert(x, np.dtype(np.float32)) if _is_narrow(x.dtype) else x
 
 
 def compact(x: Array) -> Array:
@@ -92,7 +115,7 @@ def convert(x: Array, dtype: DType) -> Array:
 
 
 def _saturate(x: Array, dtype: DType) -> Array:
-    limits = ml_dtypes.iinfo(dtype)
+    limits = (np if issubclass(dtype.type, np.integer) else _extension()).iinfo(dtype)
     low, high = x <= float(limits.min), x >= float(limits.max)
     result = np.asarray(np.where(low | high | np.isnan(x), 0, x)).astype(dtype)
     result[low], result[high] = limits.min, limits.max

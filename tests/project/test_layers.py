@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.graphs import ROOT
+from tests.graphs import BAD, ROOT
 
 LAYERS = [
     "__main__", "cli", "__init__", "api", "notebook", "hook", "render", "captures", "verify", "interp", "ops", "parser",
@@ -49,3 +49,10 @@ def test_only_the_hook_imports_torch():
 def test_help_starts_without_the_heavy_libraries():
     code = "import sys, lazyir.cli; print(*{'numpy', 'rich', 'networkx', 'torch'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_checking_a_dump_waits_for_no_slow_import():
+    slow = {"ml_dtypes", "networkx", "pygraphviz", "scipy", "torch"}
+    code = f"import sys, lazyir; lazyir.check(lazyir.load({str(BAD)!r})); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert slow.isdisjoint(loaded)

@@ -5,13 +5,12 @@ On the CPU device these reductions pass over NaN, where eager PyTorch returns it
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from lazyir.ir import Era, Shape
 from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, op, require
-from lazyir.ops.dtypes import Array, DType, convert, widen
+from lazyir.ops.dtypes import Array, DType, convert, float_info, numpy_type, widen, xla_type
 from lazyir.ops.kernels.sums import total
 from lazyir.ops.lazy.eager_types import numbers_only
 from lazyir.ops.lazy.reducing import index_type, reduced, reduced_axes, reductions, single_reductions
@@ -24,7 +23,7 @@ def _start(dtype: DType, largest: bool) -> Any:
         return not largest
     if dtype.kind in "iu":
         return np.iinfo(dtype).min if largest else np.iinfo(dtype).max
-    limit = float(ml_dtypes.finfo(np.float32 if dtype == ml_dtypes.bfloat16 else dtype).max)
+    limit = float(float_info(numpy_type("f32") if xla_type(dtype) == "bf16" else dtype).max)
     return widen(convert(np.array(-limit if largest else limit), dtype))[()]
 
 

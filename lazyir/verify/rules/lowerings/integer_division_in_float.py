@@ -1,6 +1,4 @@
-import ml_dtypes
-
-from lazyir.ops.dtypes import is_float, is_integer, numpy_type
+from lazyir.ops.dtypes import float_info, is_float, is_integer, numpy_type
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
 from lazyir.verify.lowering import Verdict, Wrong, is_sound, lowering, operand, readers
@@ -14,7 +12,7 @@ def _test(program: Program, step: Step) -> Verdict:
     entry = operand(program, step)
     if not (is_sound(entry, *_CASTS) and is_integer(source := entry.reading.inputs[0].dtype) and is_float(working)):
         return None
-    bits = ml_dtypes.finfo(numpy_type(working)).nmant + 1
+    bits = float_info(numpy_type(working)).nmant + 1
     if 8 * numpy_type(source).itemsize <= bits or working == "f64":
         return None
     for rounding in readers(program, step):
