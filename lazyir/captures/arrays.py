@@ -32,6 +32,6 @@ def from_bytes(name: str, data: bytes) -> Array:
     if np.lib.format.read_magic(stream) != (1, 0):
         raise ValueError(f"{name} is not in version 1.0 of the .npy format")
     shape, column_major, found = np.lib.format.read_array_header_1_0(stream)
-    if found != stored_type(dtype):
-        raise ValueError(f"{name} holds {found}")
+    if found != stored_type(dtype) or min(shape, default=0) < 0:
+        raise ValueError(f"{name} holds {found} of the shape {shape}")
     return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape, order="F" if column_major else "C")
