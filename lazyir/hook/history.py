@@ -2,11 +2,11 @@
 
 import re
 import zlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from lazyir.findings import Finding
-from lazyir.hook.calls import Execution
+from lazyir.hook.calls import Execution, Pin
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.sites import Sites
 from lazyir.hook.xla import Xla
@@ -29,6 +29,10 @@ class Known:
     key: Hashable
     packed: bytes
     lazy: Graph | None
+    size: int
+    """The bytes of its text and its inputs."""
+    rechecks: int = 0
+    """How many more executions are to be checked, since it runs another graph's executable."""
     compilation: str | None = None
     """Names its latest compilation, if it has had one."""
     examined: bool = False
@@ -56,7 +60,7 @@ class History:
         """The graph of `execution`, whose roots must still hold their nodes, and whether it is new."""
         handles = [pin.handle for pin in execution.roots]
         text = self._xla.hlo_text(handles)
-        fingerprint = hash((_METADATA.sub("", text), key := self._xla.cache_key(handles), execution.ends_step))
+        fingerprint = hash((_bare(text), key := self._xla.cache_key(handles), execution.ends_step))
         if fingerprint in self._known:
             return self._known[fingerprint], False
         if len(self._known) >= _MOST_KNOWN:
@@ -64,8 +68,14 @@ class History:
                 table.clear()
         self._texts += 1
         lazy = self.located(parse(self._xla.lazy_text(handles))[0]) if self._texts <= _MOST_TEXTS else None
-        known = self._known[fingerprint] = Known((key, execution.ends_step), zlib.compress(text.encode(), 1), lazy)
+        packed, size = zlib.compress(text.encode(), 1), len(text) + self._xla.input_size(handles)
+        known = self._known[fingerprint] = Known((key, execution.ends_step), packed, lazy, size)
         return known, True
+
+    def fingerprint(self, pins: Iterable[Pin]) -> Hashable:
+        """Tells graphs apart as `identify` does. The hash stands in for the constants that the text leaves out."""
+        handles = [pin.handle for pin in pins if pin.handle is not None and pin.pending]
+        return hash((_bare(self._xla.hlo_text(handles)), self._xla.cache_key(handles))) if handles else None
 
     def located(self, graph: Graph) -> Graph:
         """`graph` with the user's line on each node, where torch-xla gives the innermost frame."""
@@ -77,6 +87,8 @@ class History:
 
     def ran(self, execution: Execution, known: Known) -> Known | None:
         """Note an execution. Returns the graph whose executable it must have used, if that is another one."""
+        if len(self._by_chain) >= _MOST_KNOWN:
+            self._by_chain.clear()
         self._by_chain[execution.chain] = known
         if execution.compiled:
             known.compilation = f"{self.positions:x}"
@@ -122,3 +134,7 @@ class History:
         if self._texts > _MOST_TEXTS:
             reason = f"only the first {_MOST_TEXTS} distinct graphs are kept; choose later ones with --steps"
             self._ledger.leave("recompiles and static rules", reason)
+
+
+def _bare(text: str) -> str:
+    return _METADATA.sub("", text)

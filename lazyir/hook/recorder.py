@@ -1,5 +1,6 @@
 """Turn the program's torch calls into the log."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import islice
 from typing import Any
@@ -14,18 +15,21 @@ from lazyir.hook.schedule import Numbers, Schedule
 from lazyir.hook.sites import Site
 
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+_SETTINGS = (bool, torch.dtype, torch.memory_format, torch.layout)
 _BUILT_IN = (0, 1, -1)
 """Scalars that torch-xla builds into the graph."""
+_TAKES_DATA = ("tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__")
+"""These make a tensor of a list, so its elements are data and not settings."""
 _MOST_RELATIVES = 32
 
 
 class Survey:
     """The device tensors among a call's arguments, and a summary of the rest. It is made for every call, so is lean."""
 
-    __slots__ = ("foreign", "kind", "numbers", "on_device", "structure", "tensors")
+    __slots__ = ("data", "foreign", "kind", "numbers", "on_device", "structure", "tensors")
 
-    def __init__(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], name: str = "") -> None:
+        self.kind, self.data = kind, name in _TAKES_DATA
         self.tensors: list[torch.Tensor] = []
         self.structure: list[Hashable] = [*kwargs]
         self.numbers: list[complex] = []
@@ -47,19 +51,28 @@ class Survey:
                     self.on_device = True
                 else:
                     self.structure.append((value.shape, value.dtype))
-            elif kind is int or kind is float:
+                    if value.is_cpu and not value.dim() and not torch._C._functorch.is_functorch_wrapped_tensor(value):
+                        self._add([value.item()])
+            elif kind is int or kind is float or kind is complex:
                 self.numbers.append(value)
-                self.structure.append(value if value in _BUILT_IN else kind)
+                self.structure.append((kind, value) if value in _BUILT_IN else kind)
             elif isinstance(value, tuple | list):
                 self.structure.append(len(value))
+                if self.data and kind is list and len(value) > 1 and type(value[0]) in (int, float, bool):
+                    self.structure.append(type(value[0]))
+                    value = [item for item in value if isinstance(item, torch.Tensor)]
                 self._add(value)
             elif kind is slice:
                 self._add((value.start, value.stop, value.step))
             elif kind is str or kind is torch.device:
                 self.on_device |= names_device(value, self.kind)
                 self.structure.append(value)
+            elif isinstance(value, np.generic):
+                self._add([value.item()])
+            elif kind is np.ndarray:
+                self.structure.append((value.shape, value.dtype))
             else:
-                self.structure.append(value if kind is bool or kind is torch.dtype else kind)
+                self.structure.append(value if kind in _SETTINGS else kind)
 
 
 def names_device(value: Any, kind: str) -> bool:
@@ -71,6 +84,10 @@ class Recorder:
 
     def __init__(self, device: Device, schedule: Schedule) -> None:
         self.device, self.schedule = device, schedule
+        self.budget = math.inf
+        """Once it has read so many bytes, it reads no more."""
+        self.on_trial: list[Pin] = []
+        """The results of the calls whose numbers the schedule is trying."""
         self.registry = Registry()
         self.log: list[Call | Gradients] = []
         self.pins: list[Pin] = []
@@ -82,15 +99,21 @@ class Recorder:
 
     def admit(self, about: Function, survey: Survey) -> bool:
         """Show the call to the schedule, with which earlier result each operand is, and say whether to record it."""
-        structure = [about.name, *survey.structure]
-        for tensor in survey.tensors:
-            slot = self.registry.slot(tensor)
-            if slot.stretch != self.schedule.stretch:
+        schedule, structure = self.schedule, [about.name, *survey.structure]
+        slots = [self.registry.slot(tensor) for tensor in survey.tensors]
+        for slot, tensor in zip(slots, survey.tensors, strict=True):
+            if slot.stretch != schedule.stretch:
+                if slot.made and slot.stretch >= schedule.first_stretch and self.device.is_pending(tensor):
+                    schedule.inherit(slot.made)
+                else:
+                    slot.made = 0
                 self._number(slot)
                 structure.append((tensor.shape, tensor.dtype, tensor.requires_grad))
             structure.append(slot.number)
         numbers: Numbers = tuple(survey.numbers)
-        recorded = self.schedule.admit((torch.is_grad_enabled(), *structure), numbers)
+        recorded = schedule.admit((torch.is_grad_enabled(), self.device.autocasts(), *structure), numbers)
+        for slot in slots if about.writes else ():
+            slot.made = schedule.place
         if not recorded and self.from_start:
             self.forget()
             self.from_start = False
@@ -101,7 +124,9 @@ class Recorder:
         found = [result] if type(result) in _PLAIN else leaves(result)
         tensors = [x for x in found if type(x) in _PLAIN and x.device.type == self.device.type]
         for tensor in tensors:
-            self._number(self.registry.slot(tensor))
+            slot = self.registry.slot(tensor)
+            slot.made = self.schedule.place
+            self._number(slot)
         return tensors
 
     def cut(self) -> int:
@@ -114,7 +139,12 @@ class Recorder:
 
     def pin(self, tensor: torch.Tensor, slot: Slot | None = None) -> Pin:
         previous = slot.pin if slot else None
-        pin = self.device.pin(tensor, previous)
+        if self.bytes_read > self.budget and not self.device.is_pending(tensor):
+            pin = Pin(tensor)
+            pin.lost = "it would exceed the budget; raise --memory"
+            self.bytes_read += tensor.numel() * tensor.element_size() * (previous is None)
+        else:
+            pin = self.device.pin(tensor, previous)
         if pin is not previous:
             if pin.handle is not None:
                 self.pins.append(pin)
@@ -160,6 +190,8 @@ class Recorder:
         if call.about.aliases and call.written:
             for operand in call.operands:
                 Family.join(call.written[0], operand)
+        if self.schedule.varies:
+            self.on_trial += call.after.values()
         self.log.append(call)
 
     def tie(self, parameters: Sequence[torch.Tensor], site: Site) -> None:
@@ -176,7 +208,7 @@ class Recorder:
     def take(self) -> tuple[list[Call | Gradients], list[Pin]]:
         """Hand over the log and its pins, and start anew."""
         taken = self.log, self.pins
-        self.log, self.pins, self.bytes_read, self.from_start = [], [], 0, True
+        self.log, self.pins, self.bytes_read, self.from_start, self.on_trial = [], [], 0, True, []
         for slot in self.registry.slots():
             slot.pin = None
         return taken

@@ -1,26 +1,36 @@
 """The live device tensors. No API lists them, so those that pass through a torch call are remembered, weakly."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 
 from lazyir.hook.calls import Slot
 
 
+class Entry(Slot):
+    """A slot, with the `Schedule.place` at which its tensor was last made or written; 0 once that is computed."""
+
+    __slots__ = ("made",)
+
+    def __init__(self, reference: Callable[[], torch.Tensor | None]) -> None:
+        super().__init__(reference)
+        self.made = 0
+
+
 class Registry:
     def __init__(self) -> None:
-        self._slots: dict[int, Slot] = {}
+        self._slots: dict[int, Entry] = {}
 
-    def slot(self, tensor: torch.Tensor) -> Slot:
+    def slot(self, tensor: torch.Tensor) -> Entry:
         key = id(tensor)
         slot = self._slots.get(key)
         if slot is None:
             slots = self._slots
-            slot = slots[key] = Slot(weakref.ref(tensor, lambda _: slots.pop(key, None)))
+            slot = slots[key] = Entry(weakref.ref(tensor, lambda _: slots.pop(key, None)))
         return slot
 
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[Entry]:
         return list(self._slots.values())
 
     def live(self) -> Iterator[torch.Tensor]:

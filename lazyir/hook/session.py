@@ -105,6 +105,10 @@ class Session:
             self.ledger.leave(
                 f"step {steps.start:,} and later", f"the program ended after {step:,} steps; lower --steps"
             )
+        if self.schedule.gaps.count and self.used:
+            cause = "they were not chosen" if steps else "their calls had been seen before"
+            reason = f"{cause}, so their values were not compared, or only in part; use --steps or --every 1"
+            self.ledger.leave(str(self.schedule.gaps), reason)
         recompiles, timeline = self._history()
         report = self.ledger.report(recompiles, timeline)
         return self._saver.conclude(report, timeline) if self._saver else report
@@ -144,7 +148,7 @@ class Session:
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             about = describe(function)
-            survey = None if about.passive else Survey(self.recorder.device.type, args, kwargs)
+            survey = None if about.passive else Survey(self.recorder.device.type, args, kwargs, about.name)
             if survey and survey.on_device and not survey.foreign:
                 self._before_call()
                 recorded = self.recorder.admit(about, survey)
@@ -166,7 +170,7 @@ class Session:
                 return self.record(function, about, site, (args, kwargs), survey)
             with self.recorder.device.scope(self.sites.scope(site)):
                 result = function(*args, **kwargs)
-            self._watched(site, not self.recorder.register(result) and not about.writes)
+            self._watched(site, not self.recorder.register(result) and not about.writes, result)
             return result
         finally:
             self._depth -= 1
@@ -213,7 +217,7 @@ class Session:
         elif len(self.recorder.log) > LONGEST_LOG or self.recorder.bytes_read > _MOST_HELD:
             self._settle()
 
-    def _watched(self, site: Site, read: bool) -> None:
+    def _watched(self, site: Site, read: bool, result: Any) -> None:
         """A call went by unrecorded. `read`: it made and changed no tensor on the device."""
         if read:
             self._read()

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import psutil
 import torch
 
 from lazyir.hook.calls import Call, Execution, Gradients, Pin
 from lazyir.hook.gradients import check_gradients
 from lazyir.hook.history import History, Known
 from lazyir.hook.ledger import Ledger
+from lazyir.hook.lookout import Lookout, has_nan
 from lazyir.hook.lowered import Lowered
 from lazyir.hook.options import Options
 from lazyir.hook.probe import locate, retract_refuted
@@ -22,8 +22,17 @@ from lazyir.hook.sites import Sites
 from lazyir.hook.tolerance import nearly
 from lazyir.hook.twins import Twins, abandon
 from lazyir.hook.xla import Xla
+from lazyir.ir.bulk import no_cycle_collection
 
 _MOST_SUSPECTS = 2
+_MOST_RECHECKS = 100
+_SMALL = 1 << 20
+"""A graph whose text and inputs take no more bytes is kept until its results are known to be free of NaN."""
+_MOST_KEPT = 2000
+_WORKING_COPIES = 4
+"""Of the values that the interpreter has alive: its own and eager's, and both again in double precision."""
+_INPUT_COPIES = 4
+"""The operands' pins, the side graph's inputs, the twins, and the results that replace them."""
 
 
 @dataclass
@@ -34,6 +43,9 @@ class Batch:
     executions: list[tuple[Execution, Known]] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)
     lowered: Lowered | None = None
+    """If it is checked, or is small enough to be kept in case a NaN turns up."""
+    size: int = 0
+    """The bytes that checking it holds, apart from the values inside calls."""
     lazy_text: str = ""
     new_graph: bool = False
     ends_step: bool = False
@@ -50,14 +62,15 @@ class Settler:
         self.interrupted = False
         """Set from another thread, to make `judge` give up."""
         self.history = History(xla, sites, ledger)
-
-    def budget(self) -> int:
-        return self._options.memory or int(psutil.virtual_memory().available) // 2
+        self.lookout = Lookout(recorder.schedule, ledger)
+        self._kept = 0
+        recorder.budget = options.budget() // _INPUT_COPIES
 
     def lower(self, executions: Sequence[Execution]) -> Batch:
         """Take the log, and leave no pin with a node. That has to happen before a sync."""
-        size, self.interrupted = self._recorder.bytes_read, False
-        log, pins = self._recorder.take()
+        recorder, schedule, self.interrupted = self._recorder, self._recorder.schedule, False
+        read, on_trial = recorder.bytes_read, recorder.on_trial
+        log, pins = recorder.take()
         batch = Batch(deque(log), pins=pins)
         try:
             if pins:
@@ -66,16 +79,13 @@ class Settler:
                 known, new = self.history.identify(execution)
                 batch.executions.append((execution, known))
                 batch.new_graph |= new
-            if batch.new_graph or self._recorder.schedule.due:
-                size += _size(pins)
-                if size > self.budget():
-                    batch.refusal = _over_budget(size, self.budget())
-                else:
-                    handles = [pin.handle for pin in pins]
-                    batch.lowered = self._xla.lower(handles) if pins else None
-                    batch.lazy_text = self._xla.lazy_text(handles) if pins and self._ledger.sinks else ""
-                    batch.checked = True
-                self._recorder.schedule.spend(len(log), size)
+            varied = schedule.try_numbers(self.history.fingerprint(on_trial))
+            if self._is_due(batch, varied):
+                self._lower_within_budget(batch, read)
+                schedule.spend(len(log), batch.size)
+            elif executions and all(self._keeps(known) for _, known in batch.executions):
+                self._kept += 1
+                self._lower_pins(batch)
         except Exception as error:
             self._ledger.failed("lowering a step", error)
             batch.refusal = "its graph could not be lowered"
@@ -84,9 +94,44 @@ class Settler:
                 pin.handle = pin.key = None
         return batch
 
+    def _is_due(self, batch: Batch, varied: bool) -> bool:
+        """What calls with new numbers have traced may be left pending by a read, and become a new graph only later."""
+        deferred = varied and not any(execution.ends_step for execution, _ in batch.executions)
+        stale = any(known.rechecks for _, known in batch.executions)
+        return batch.new_graph or self._recorder.schedule.due or deferred or stale or self._sees_nan(batch)
+
+    def _sees_nan(self, batch: Batch) -> bool:
+        return any(self.lookout.sees(execution.site, execution.returned) for execution, _ in batch.executions)
+
+    def _keeps(self, known: Known) -> bool:
+        return known.size <= min(_SMALL, self._recorder.budget) and self._kept < _MOST_KEPT and self.lookout.hopeful
+
+    def _lower_within_budget(self, batch: Batch, read: int) -> None:
+        handles = [pin.handle for pin in batch.pins if pin.handle is not None]
+        inputs = max(read, self._xla.input_size(handles) if handles else 0)
+        batch.size = _INPUT_COPIES * inputs + sum(x.numel() * x.element_size() for x in handles)
+        if not self._refuses(batch, batch.size):
+            self._lower_pins(batch)
+            batch.checked = True
+
+    def _lower_pins(self, batch: Batch) -> None:
+        if handles := [pin.handle for pin in batch.pins]:
+            batch.lowered = self._xla.lower(handles)
+            batch.lazy_text = self._xla.lazy_text(handles) if self._ledger.sinks else ""
+
+    def _refuses(self, batch: Batch, size: int) -> bool:
+        if size > (budget := self._options.budget()):
+            batch.refusal = _over_budget(size, budget)
+        return size > budget
+
+    @no_cycle_collection()
     def judge(self, batch: Batch) -> None:
+        schedule, side = self._recorder.schedule, None
         stale = [self.history.ran(execution, known) for execution, known in batch.executions]
-        side = None
+        if batch.lowered and not batch.checked:
+            batch.checked = self._sees_nan(batch)
+        elif batch.lowered and self.lookout.sighting and has_nan(batch.lowered.inputs):
+            self.lookout.report()  # It is older than this step, which could only say that it was given one.
         if batch.checked:
             with self._ledger.guard("interpreting a step"), torch.no_grad(), suppress(InterruptedError):
                 side = self._replay(batch)
@@ -96,10 +141,12 @@ class Settler:
                     self._compare(execution, known, other, side)
         else:
             self._pass_over(batch)
-        for _, known in batch.executions:
+        for execution, known in batch.executions:
             with self._ledger.guard("the static rules"):
                 self.history.examine(known)
-        self._recorder.schedule.settled(batch.new_graph, batch.ends_step)
+            if known.rechecks or self._keeps(known):
+                schedule.want(execution.chain)
+        schedule.settled(batch.new_graph, batch.ends_step)
 
     def conclude(self, program_ended: bool) -> None:
         while self._suspects:
@@ -112,6 +159,10 @@ class Settler:
         pins.clear()
         self._ledger.graph, self._ledger.disputed = side.graph if batch.lowered else None, side.disputed
         self._ledger.lazy_text = batch.lazy_text
+
+        def require(alive: int) -> None:
+            if self._refuses(batch, batch.size + _WORKING_COPIES * alive):
+                raise InterruptedError
 
         def visit(entry: Entry) -> None:
             if self.interrupted:
@@ -129,7 +180,7 @@ class Settler:
                     observer(entry)
 
         try:
-            side.stream(batch.log, visit)
+            side.stream(batch.log, visit, require)
         finally:
             self._ledger.graph, self._ledger.disputed, self._ledger.lazy_text = None, {}, ""
         return side
@@ -140,6 +191,10 @@ class Settler:
             self._skip(entry, reason)
         if batch.refusal and not batch.log:
             self._ledger.leave("the device's results", batch.refusal)
+        for _, known in batch.executions:
+            known.rechecks = 0
+        if not reason and (batch.executions or any(isinstance(entry, Call) and entry.outputs for entry in batch.log)):
+            self._recorder.schedule.miss()
         self._recorder.forget()
 
     def _skip(self, entry: Entry, reason: str) -> None:
@@ -163,6 +218,8 @@ class Settler:
         ledger.tallies["executions_checked"] += bool(results)
         ledger.tallies["device_results_compared"] += len(results)
         wrong = first_wrong(results, side, hardware, strict=stale is not None)
+        if stale:
+            self._recheck(known, place, settled=bool(wrong) or not results)
         if wrong and retract_refuted({result.step: result.device for result in results}, side, ledger):
             return
         if wrong and stale:
@@ -175,6 +232,13 @@ class Settler:
             )
         explain_nans(execution, results, side, self._sites, ledger)
 
+    def _recheck(self, known: Known, place: str, settled: bool) -> None:
+        """Another graph's executable can be right for some inputs, as `celu`'s is for positive ones."""
+        known.rechecks = 0 if settled else known.rechecks - 1 if known.rechecks else _MOST_RECHECKS
+        if not (settled or known.rechecks):
+            reason = f"it runs another graph's executable, which agreed with it {_MOST_RECHECKS} times; use --every 1"
+            self._ledger.leave(f"later executions of {place}", reason)
+
     def _suspect(self, execution: Execution, side: SideGraph, result: Result, foreign: bool) -> None:
         what = f"the device's results of the graph run at {execution.site.source}"
         if side.tips(result.step) and nearly(result.device, result.interpreted):
@@ -186,11 +250,6 @@ class Settler:
             self._ledger.leave(
                 what, f"they differ from the graph's, and only the first {_MOST_SUSPECTS} such are located"
             )
-
-
-def _size(pins: Sequence[Pin]) -> int:
-    """An upper estimate of what checking holds at once: about half of all values wait for the backward pass."""
-    return sum(pin.handle.numel() * pin.handle.element_size() for pin in pins if pin.handle is not None)
 
 
 def _over_budget(size: int, budget: int) -> str:

@@ -14,6 +14,7 @@ from lazyir.hook.lowered import UNREADABLE, Lowered
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.kernels import Kernel, Precision, at_precision
 from lazyir.interp.loop import Instruction, Listener, Machine
+from lazyir.interp.memory import live_set
 from lazyir.ir import Graph
 from lazyir.ops.dtypes import Array, convert, is_complex, is_float, machine_epsilon, numpy_type
 from lazyir.ops.program import Ref, Step
@@ -52,8 +53,11 @@ class SideGraph:
             if not reading.certain or (replicas > 1 and reading.name in _COLLECTIVES):
                 self.given |= dict.fromkeys((step.number for step in steps), Lost(_obstacle(steps[0])))
 
-    def stream(self, log: deque[Entry], visit: Callable[[Entry], None]) -> None:
-        """Fill in the pins, and take each entry off `log` for `visit` as soon as its own are known."""
+    def stream(self, log: deque[Entry], visit: Callable[[Entry], None], require: Callable[[int], None]) -> None:
+        """Fill in the pins, and take each entry off `log` for `visit` as soon as its own are known.
+
+        `require` is first told how many bytes the interpreter will have alive, and may raise.
+        """
         ends = deque(self._divide(log))
         waiting = self._waiting
 
@@ -71,8 +75,9 @@ class SideGraph:
         machine = Machine(self.program, listeners=[Deliver()])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            plan = machine.plan([Ref(step) for step in waiting], self.given)
-            machine.execute(_tolerant(plan), {Ref(step): value for step, value in self.given.items()}, [])
+            plan = _tolerant(machine.plan([Ref(step) for step in waiting], self.given))
+            require(live_set(plan, ()))
+            machine.execute(plan, {Ref(step): value for step, value in self.given.items()}, [])
             while log:
                 visit(log.popleft())
 

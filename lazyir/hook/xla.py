@@ -194,6 +194,10 @@ class Xla:
         """Its root is the tuple of `handles`, which must all have a node."""
         return str(_C._get_xla_tensors_hlo(handles))
 
+    def input_size(self, handles: Sequence[torch.Tensor]) -> int:
+        """How many bytes `lower` would read."""
+        return sum(x.numel() * x.element_size() for x in _C._get_tensors_xla_device_data_node(handles)[1])
+
     def lower(self, handles: Sequence[torch.Tensor]) -> Lowered:
         """All that it takes to run the graph of `handles` elsewhere. Call it before a sync donates the inputs."""
         _, parameters = _C._get_tensors_xla_device_data_node(handles)

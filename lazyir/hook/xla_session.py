@@ -52,6 +52,7 @@ class XlaSession(Session):
         return self.xla.hardware()
 
     def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        self.settler.lookout.report()
         recompiles = []
         with self.ledger.guard("recompiles"):
             recompiles = list(self.settler.history.recompiles())
@@ -102,6 +103,8 @@ class XlaSession(Session):
         elif ran := self._new_runs(not self.xla.crowded or _may_have_run(call, bool(fallbacks))):
             call.executed = call.random = True
             self._executed(call, result, ran)
+        elif not call.outputs:
+            self._look_at(call.site, result)
         if not self.xla.crowded or (call.executed and call.outputs):
             self._note_fallbacks(call.site, fallbacks)
 
@@ -113,13 +116,21 @@ class XlaSession(Session):
         if len(self.recorder.log) > LONGEST_LOG or (call.executed and ripe):
             self._settle()
 
-    def _watched(self, site: Site, read: bool) -> None:
+    def _watched(self, site: Site, read: bool, result: Any) -> None:
         self._unrecorded = True
         ran = self._new_runs(read or not self.xla.crowded)
         if self._eager:
-            super()._watched(site, read)
-        elif ran:
+            return super()._watched(site, read, result)
+        if ran:
             self._only_watched(site, ran)
+        if read:
+            self._look_at(site, result)
+
+    def _look_at(self, site: Site, value: Any) -> None:
+        """If the NaN is still pending, or is made again, the next execution shows where."""
+        with self.ledger.guard("looking for NaN"):
+            if self.settler.lookout.sees(site, value):
+                self.schedule.alert()
 
     def _differentiated(self, site: Site) -> None:
         fallbacks = self.xla.fallbacks()
@@ -161,7 +172,7 @@ class XlaSession(Session):
             return self.settler.history.ran_again(chain)
         reason = "it came after calls that had all been seen before; check every step with --every 1"
         self.ledger.leave(f"a compilation at {site.source}", reason)
-        self.schedule.recording = True
+        self.schedule.surprised()
 
     def step(self, run: Callable[[], None]) -> None:
         """A sync that follows no work, as in `torch_xla.compile`, and one of dynamo's own do not end a step."""
@@ -182,14 +193,18 @@ class XlaSession(Session):
             self._new_runs()
             return
         batch, site, tensors = None, self.sites.here(name, with_module=False), []
+        swept: list[torch.Tensor] = []
         with self._busy():
             with self.ledger.guard("a sync"), torch._C.DisableTorchFunction():
                 self._follow_eager_mode()
+                self.schedule.inherit_all()
                 if not self._eager and self.schedule.admit(name):
-                    tensors = [x for x in candidates() if x.device.type == self.xla.type and self.xla.is_pending(x)]
+                    tensors = self._pending(candidates())
                     execution = self._execution(site, [self.recorder.pin(x) for x in tensors], ends_step)
                     batch = self._lower()
                     batch.ends_step = ends_step
+                if not self._eager and not (batch and batch.lowered):
+                    swept = self._pending(self.settler.lookout.swept(candidates()))
             try:
                 with self.xla.unscoped():
                     run()
@@ -198,7 +213,7 @@ class XlaSession(Session):
                     ran = self._new_runs()
                     if batch:
                         execution.compiled = bool(ran and ran.compiled)
-                        execution.returned = [self.xla.returned(x) for x in tensors] if batch.checked and ran else []
+                        execution.returned = [self.xla.returned(x) for x in tensors] if batch.lowered and ran else []
                         if not ran:
                             batch.executions = [pair for pair in batch.executions if pair[0] is not execution]
                         self._judge(batch)
@@ -206,6 +221,11 @@ class XlaSession(Session):
                         self._only_watched(site, ran)
                     else:
                         self.recorder.cut()
+                    if swept and ran:
+                        self._look_at(site, [self.xla.returned(x) for x in swept])
+
+    def _pending(self, tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+        return [x for x in tensors if x.device.type == self.xla.type and self.xla.is_pending(x)]
 
     def prepare(self, run: Callable[[], None], module: torch.fx.GraphModule | None) -> None:
         self._count_unseen()
@@ -231,7 +251,7 @@ class XlaSession(Session):
                     self._settle()
                     with self.xla.lazily():
                         self._follow_eager_mode()
-                        retrace = Retrace(self, self.xla, compiled, self.settler.budget())
+                        retrace = Retrace(self, self.xla, compiled, self.options.budget())
                         execution = self._execution(retrace.site, list(retrace.roots.values()), ends_step=False)
                         execution.compiled = compiled.module in self._compiled
                         execution.frames = (*filter(None, [retrace.site.source]), *execution.frames)
@@ -242,7 +262,7 @@ class XlaSession(Session):
             results = run()
             if retrace and batch:
                 with self.ledger.guard("a compiled graph"), torch._C.DisableTorchFunction():
-                    outputs = compiled.outputs(results) if batch.checked else []
+                    outputs = compiled.outputs(results) if batch.lowered else []
                     execution.returned = [array_of(self.xla.download(outputs[n])) for n in retrace.roots if outputs]
                 self._judge(batch)
         return results
