@@ -1,11 +1,8 @@
 """`lazyir watch`."""
 
-import os
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import click
 
@@ -76,47 +73,8 @@ def command(
       lazyir watch --report reports/run.json -m torch.distributed.run --nproc-per-node 4 train.py
       lazyir watch --device mps train.py
     """
-    from lazyir.hook import ranks
-    from lazyir.hook.job import Watcher, require_package
     from lazyir.hook.options import Options
-    from lazyir.hook.script import require_program, run_program
-    from lazyir.render.text import print_report
-    from lazyir.verify.merge import of_rank
+    from lazyir.hook.program import watch_program
 
-    require_program(script, is_module)
     chosen = Options(steps, every, memory, ignore, device, out, disk)
-    require_package(chosen)
-    destination = report_path and os.path.abspath(report_path)  # The program may change its folder.
-    rank = ranks.launched_rank() if "LOCAL_RANK" in os.environ else None
-    own_path = ranks.beside(destination, f"rank{rank}") if destination and rank is not None else destination
-    if own_path and not (Path(own_path).is_fifo() or Path(own_path).is_char_device()):
-        with suppress(OSError):
-            os.makedirs(os.path.dirname(own_path), exist_ok=True)
-        ranks.write_report(own_path, ranks.blank_report(ranks.UNFINISHED))
-    stderr, process = os.fdopen(os.dup(2), "w", errors="replace"), os.getpid()  # The program may close its own.
-    watcher = Watcher(chosen, whole_program=True, destination=destination)
-
-    def publish() -> None:
-        report = watcher.report if rank is None else of_rank(watcher.report, rank)
-        try:
-            if own_path:
-                ranks.write_report(own_path, report)
-        finally:
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(Exception):
-                    stream.flush()
-            print_report(report, stderr)
-
-    def terminated() -> None:
-        if watcher.cut_short():
-            publish()
-
-    with ExitStack() as ending:
-        with watcher:
-            ranks.on_sigterm(terminated)
-            status = run_program(script, arguments, is_module)
-            ending.enter_context(ranks.sigterm_deferred())
-        if os.getpid() == process:  # Or else the program forked, and this is the child.
-            publish()
-            status = status or int(not watcher.report.ok)
-    raise SystemExit(status)
+    raise SystemExit(watch_program(script, arguments, is_module, chosen, report_path))

@@ -7,18 +7,21 @@ import multiprocessing.util
 import os
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lazyir.errors import Error, InputError
-from lazyir.findings import Report
+from lazyir.errors import InputError
+from lazyir.findings import Coverage, Report, Unchecked
 from lazyir.hook import ranks
 from lazyir.hook.options import XLA, Options
+from lazyir.hook.outlet import Outlet
 from lazyir.hook.watcher import ThreadWatch
+from lazyir.render.json import report_from_json
+from lazyir.verify.merge import MERGED, merged
 
 _STARTUP = str(Path(__file__).with_name("startup"))
 _GRACE_SECONDS = 10
@@ -31,19 +34,23 @@ def require_package(options: Options) -> None:
         raise InputError("watching needs PyTorch, which this Python does not have")
     raise InputError(
         "watching needs torch-xla, which this Python does not have: install lazyir beside it, or run "
-        "pip install '.[xla]' in lazyir's folder. For another device, such as cuda, pass --device"
+        "pip install '.[xla]' in a checkout of lazyir. For another device, such as cuda, pass --device"
     )
 
 
 class Watcher:
     """Checks the calls that are made on the device inside its `with` block. Afterwards, `report` has the outcome."""
 
-    def __init__(self, options: Options, *, whole_program: bool = False, destination: str | None = None) -> None:
-        """Each rank that is launched writes its own report beside `destination`."""
-        self._options, self._whole_program, self._destination = options, whole_program, destination
+    def __init__(
+        self, options: Options, destination: str | None = None, progress: Callable[[Report], None] = lambda _: None
+    ) -> None:
+        """`destination` is given for a whole program. Unless it is empty, each rank writes its report beside it."""
+        self._options, self._destination, self._progress = options, destination, progress
+        self._whole_program = destination is not None
         self._report: Report | None = None
         self._watch: ThreadWatch | None = None
         self._folder: str | None = None
+        self._gaps: list[Unchecked] = []
         self._installed = ExitStack()
 
     @property
@@ -57,15 +64,18 @@ class Watcher:
             raise InputError("this watcher is already in use; call lazyir.watch() again for another")
         require_package(self._options)
         self._process, self._report = os.getpid(), None
+        self._folder, self._gaps = None, []
         if threading.current_thread() is threading.main_thread():
-            self._adopt_children()
-        self._watch = ThreadWatch(self._options)
+            try:
+                self._adopt_children()
+            except OSError as error:
+                reason = f"there is no temporary folder for their reports: {error}"
+                self._gaps.append(Unchecked("the processes that the program launched", reason))
+        self._watch = ThreadWatch(self._options, self._progress)
         self._watch.begin()
         return self
 
     def __exit__(self, *_: object) -> None:
-        from lazyir.verify.merge import MERGED, merged
-
         watch, self._watch = self._watch, None
         if not watch or self._process != os.getpid():
             return
@@ -73,13 +83,15 @@ class Watcher:
             own, others = watch.end(self._whole_program), list(self._children_reports())
         if self._folder and ranks.FOLDER in os.environ:  # All this is part of a larger watched job.
             for report in others if watch.outer else (*own, *others):
-                with suppress(Error):
-                    ranks.write_report(ranks.new_file(os.environ[ranks.FOLDER]), report)
-        reports = [*own, *others] or [ranks.blank_report(self._why_nothing(watch))]
-        self._report = merged(reports)
-        if others and (coverage := self._report.coverage):
-            counts = {**coverage.counts, MERGED: len(reports)}
-            self._report = replace(self._report, coverage=replace(coverage, counts=counts))
+                Outlet([ranks.new_file()]).close(report)
+        reports = [*own, *others]
+        if not reports:
+            self._gaps.append(Unchecked("everything", self._why_nothing(watch)))
+        report = merged(reports)
+        coverage = report.coverage or Coverage()
+        if others:
+            coverage = replace(coverage, counts={**coverage.counts, MERGED: len(reports)})
+        self._report = replace(report, unchecked=(*report.unchecked, *self._gaps), coverage=coverage)
 
     def cut_short(self) -> bool:
         """End the watch where the program stands, and have its ranks do the same. False if it had already ended."""
@@ -100,7 +112,9 @@ class Watcher:
     def _adopt_children(self) -> None:
         self._folder = self._installed.enter_context(TemporaryDirectory(prefix="lazyir-", ignore_cleanup_errors=True))
         told = {ranks.OPTIONS: self._options.dumps(), ranks.PACKAGE: self._options.package, ranks.FOLDER: self._folder}
-        self._installed.enter_context(_exported(told | {ranks.REPORT: self._destination or ""}))
+        if self._destination is not None:
+            told[ranks.REPORT] = self._destination
+        self._installed.enter_context(_exported(told))
         self._installed.enter_context(ranks.following_device_threads())
         multiprocessing.util.register_after_fork(self, Watcher._forked)
 
@@ -113,18 +127,16 @@ class Watcher:
         return list(Path(self._folder).glob("*.json")) if self._folder else []
 
     def _children_reports(self) -> Iterator[Report]:
-        from lazyir.render.json import report_from_json
-
         reports = [report_from_json(json.loads(file.read_bytes())) for file in self._files()]
         yield from sorted(reports, key=lambda report: [f.details.get("ranks", []) for f in report.findings[:1]])
 
     def _why_nothing(self, watch: ThreadWatch) -> str:
         if watch.imported and (steps := self._options.steps) and steps.start:
             return f"the program ended before step {steps.start:,}, and completed no step; lower --steps"
-        fact = f"made no call on the device {self._options.device}"
-        fact = fact if watch.imported else f"did not import {self._options.package}"
+        fact = f"the watched thread made no call on the device {self._options.device}"
+        fact = fact if watch.imported else f"the program did not import {self._options.package}"
         flag = "--device NAME" if self._whole_program else "device=NAME (--lazyir-device under pytest)"
-        return f"the program {fact}; to check another device, such as cuda, mps or meta, pass {flag}"
+        return f"{fact}; to check another device, such as cuda, mps or meta, pass {flag}"
 
 
 @contextmanager

@@ -7,37 +7,37 @@ Every Python process under a watch imports this module as it starts, so the rest
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import partial, wraps
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import cached_property, partial, wraps
 from typing import TYPE_CHECKING, Any
 
+from lazyir.hook.endings import before_the_end, sigterm_deferred
 from lazyir.hook.patches import once_imported, replaced
 
 if TYPE_CHECKING:
     from lazyir.findings import Report
+    from lazyir.hook.outlet import Outlet
 
 OPTIONS, PACKAGE, FOLDER, REPORT = "LAZYIR_OPTIONS", "LAZYIR_PACKAGE", "LAZYIR_FOLDER", "LAZYIR_REPORT"
-UNFINISHED = "the process had not ended when this was written, or was killed without warning"
+"""`REPORT` is set only under `lazyir watch`, and is empty without `--report`."""
 
 _running: list[Rank] = []
 _for_good = ExitStack()
 
 
 class Rank:
-    """The watch of this thread. Once the thread has used the device, its report exists, if only to say `UNFINISHED`."""
+    """The watch of this thread. It has a report from the moment at which the thread uses the device."""
 
     def __init__(self, number: int | None = None) -> None:
         from lazyir.hook.options import Options
         from lazyir.hook.watcher import ThreadWatch
 
         self._number, self._process = number, os.getpid()
-        self._file = new_file(os.environ[FOLDER])
-        self._destination = os.environ.get(REPORT)
-        self._watch = ThreadWatch(Options.loads(os.environ[OPTIONS]), self._first_use)
+        self._file, self._destination = new_file(), os.environ.get(REPORT)
+        self._watch = ThreadWatch(Options.loads(os.environ[OPTIONS]), self._so_far)
         _running.append(self)
         self._watch.begin()
 
@@ -48,25 +48,23 @@ class Rank:
             with sigterm_deferred():
                 _running.remove(self)
                 if reports := self._watch.end(program_ended):
-                    self._write(merged(reports))
+                    self._outlet.close(merged(reports))
 
-    def _first_use(self) -> None:
-        self._number = launched_rank() if self._number is None else self._number
-        on_sigterm(end_all)
-        self._write(blank_report(UNFINISHED))
+    def _so_far(self, report: Report) -> None:
+        before_the_end(end_all)
+        self._outlet.so_far(report)
 
-    def _write(self, report: Report) -> None:
-        """A full disk must not stop the job."""
-        from lazyir.errors import Error
-        from lazyir.verify.merge import of_rank
+    @cached_property
+    def _outlet(self) -> Outlet:
+        """Made late, since the program may have to start a process group before it has a rank."""
+        from lazyir.hook.outlet import Outlet, beside
 
-        name = f"process{self._process}" if self._number is None else f"rank{self._number}"
-        for path in filter(None, (self._file, self._destination and beside(self._destination, name))):
-            try:
-                write_report(path, report if self._number is None else of_rank(report, self._number))
-            except Error as error:
-                if os.path.isdir(os.path.dirname(path)):
-                    print(f"lazyir: {error}", file=sys.stderr)
+        number = launched_rank() if self._number is None else self._number
+        name = f"process{self._process}" if number is None else f"rank{number}"
+        paths = [beside(self._destination, name)] if self._destination else []
+        if os.path.isdir(os.path.dirname(self._file)):  # Or else this process has outlived the watch.
+            paths.append(self._file)
+        return Outlet(paths, number, None if self._destination is None else sys.stderr)
 
 
 def end_all() -> None:
@@ -84,26 +82,9 @@ def launched_rank() -> int | None:
     )
 
 
-def new_file(folder: str) -> str:
-    return os.path.join(folder, f"{os.getpid()}-{os.urandom(4).hex()}.json")
-
-
-def beside(path: str, name: str) -> str:
-    """`run.json` becomes `run.rank3.json`."""
-    return f"{path.removesuffix('.json')}.{name}.json"
-
-
-def blank_report(reason: str) -> Report:
-    from lazyir.findings import Coverage, Report, Unchecked
-
-    return Report(unchecked=(Unchecked("everything", reason),), coverage=Coverage())
-
-
-def write_report(path: str, report: Report) -> None:
-    from lazyir.files import write_file
-    from lazyir.render.json import dumps, report_json
-
-    write_file(path, dumps(report_json(report)) + "\n")
+def new_file() -> str:
+    """A place for a report, from which the watch that launched this process collects it."""
+    return os.path.join(os.environ[FOLDER], f"{os.getpid()}-{os.urandom(4).hex()}.json")
 
 
 def await_package() -> None:
@@ -140,7 +121,7 @@ def following_device_threads() -> AbstractContextManager[None]:
             watch = WATCHES.get(threading.get_ident())
             if FOLDER not in os.environ or isinstance(fn, _AsRank):
                 return original(local_rank, local_world_size, fn, initializer_fn)
-            on_sigterm(end_all)
+            before_the_end(end_all)
             with watch.paused() if watch else nullcontext():
                 return original(local_rank, local_world_size, _AsRank(fn), initializer_fn)
 
@@ -158,37 +139,3 @@ class _AsRank(partial[Any]):
             return super().__call__()
         finally:
             rank.end()
-
-
-def on_sigterm(finish: Callable[[], None]) -> None:
-    """Call `finish` before a scheduler's SIGTERM ends the process, unless the program handles that signal itself."""
-    process = os.getpid()
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_IGN)
-        try:
-            if os.getpid() == process:
-                finish()
-                sys.stdout.flush()
-        finally:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, handle)
-
-
-@contextmanager
-def sigterm_deferred() -> Iterator[None]:
-    """torchrun ends all ranks when one exits with a failing status, and they may be writing their reports."""
-    earlier, received = signal.getsignal(signal.SIGTERM), []
-    if threading.current_thread() is not threading.main_thread() or earlier in (None, signal.SIG_IGN):
-        yield
-        return
-    signal.signal(signal.SIGTERM, lambda number, _: received.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
-        for number in received[:1]:
-            signal.raise_signal(number)

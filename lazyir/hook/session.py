@@ -39,13 +39,13 @@ SESSIONS: "dict[int, Session]" = {}
 
 
 class Session:
-    def __init__(self, options: Options, device: Device, first_use: Callable[[], None]) -> None:
+    def __init__(self, options: Options, device: Device, progress: Callable[[Report], None]) -> None:
         self.options, self.sites, self.ledger = options, Sites(), Ledger()
         self.schedule = Schedule(options)
         self.recorder = Recorder(device, self.schedule)
         self.used = False
         """The program has made a call on the device."""
-        self._first_use = first_use
+        self._progress, self._published = progress, -1
         self._mode = Mode(self._call)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"))
         self._direct = DirectCheck(device.type, self.ledger)
@@ -142,8 +142,14 @@ class Session:
     def _use(self) -> None:
         if not self.used:
             self.used = True
-            with self.ledger.guard("starting"):
-                self._first_use()
+            self._publish()
+
+    def _publish(self) -> None:
+        with self.ledger.guard("the report so far"):
+            report = self.ledger.report((), ())
+            if len(report.findings) != self._published:
+                self._published = len(report.findings)
+                self._progress(report)
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
@@ -253,6 +259,8 @@ class Session:
             except KeyboardInterrupt:
                 self._interrupt()
                 raise
+        if self.used:
+            self._publish()
 
     @contextmanager
     def _busy(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from lazyir.findings import Coverage, Report, Unchecked
 from lazyir.hook.options import XLA, Options
 from lazyir.hook.patches import once_imported
+from lazyir.verify.merge import merged
 
 if TYPE_CHECKING:
     from lazyir.hook.session import Session
@@ -23,8 +24,9 @@ WATCHES: dict[int, ThreadWatch] = {}
 class ThreadWatch:
     """A watch that begins inside another takes over from it, and what it finds counts for both."""
 
-    def __init__(self, options: Options, first_use: Callable[[], None] = lambda: None) -> None:
-        self.options, self._first_use = options, first_use
+    def __init__(self, options: Options, progress: Callable[[Report], None]) -> None:
+        """`progress` is given the report so far: at the first use of the device, and whenever its findings change."""
+        self.options, self._progress = options, progress
         self.used = self.imported = False
         self._thread, self.outer = threading.get_ident(), WATCHES.get(threading.get_ident())
         self._reports: list[Report] = []
@@ -47,7 +49,8 @@ class ThreadWatch:
             WATCHES.pop(self._thread, None)
             if outer := self.outer:
                 outer._reports += self._reports
-                outer._use() if self.used else None
+                if self.used:
+                    outer._so_far(Report())
                 WATCHES[self._thread] = outer
                 outer._resume()
         return [report.filtered(ignore=self.options.ignore) for report in self._reports]
@@ -71,10 +74,9 @@ class ThreadWatch:
             if session.used or report.unchecked:
                 self._reports.append(report)
 
-    def _use(self) -> None:
-        if not self.used:
-            self.used = True
-            self._first_use()
+    def _so_far(self, report: Report) -> None:
+        self.used = True
+        self._progress(merged([*self._reports, report]).filtered(ignore=self.options.ignore))
 
     @contextmanager
     def _attached(self) -> Iterator[None]:
@@ -96,11 +98,11 @@ class ThreadWatch:
         if self.options.device == XLA:
             from lazyir.hook.xla_session import XlaSession
 
-            return XlaSession(self.options, self._use)
+            return XlaSession(self.options, self._so_far)
         from lazyir.hook.direct import DirectDevice
         from lazyir.hook.session import Session
 
-        return Session(self.options, DirectDevice(self.options.device, self.options.budget()), self._use)
+        return Session(self.options, DirectDevice(self.options.device, self.options.budget()), self._so_far)
 
 
 def _forget_in_child() -> None:

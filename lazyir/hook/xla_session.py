@@ -9,6 +9,7 @@ from weakref import WeakSet
 import numpy as np
 import torch
 
+from lazyir.findings import Report
 from lazyir.hook.arrays import array_of, numpy_dtype
 from lazyir.hook.calls import Call, Execution, Gradients, Pin, Runs
 from lazyir.hook.compiled import Retrace
@@ -22,12 +23,13 @@ from lazyir.hook.xla import CompiledRun, EagerXla, Xla, debugging, intercepting
 
 _COMPILED_NODE = "CompiledFunctionBackward"
 _EXACT_READS = ("item", "__float__")
+_OTHER_THREADS = "one of them synced, and a watch follows only its own; put `with lazyir.watch():` in that thread"
 
 
 class XlaSession(Session):
-    def __init__(self, options: Options, first_use: Callable[[], None]) -> None:
+    def __init__(self, options: Options, progress: Callable[[Report], None]) -> None:
         self.xla, self._eager_xla = Xla(), EagerXla()
-        super().__init__(options, self.xla, first_use)
+        super().__init__(options, self.xla, progress)
         self.settler = Settler(options, self.xla, self.recorder, self.sites, self.ledger)
         self._executions: list[Execution] = []
         self._runs = self.xla.runs()
@@ -188,6 +190,8 @@ class XlaSession(Session):
         self, name: str, run: Callable[[], None], candidates: Callable[[], Iterable[torch.Tensor]], ends_step: bool
     ) -> None:
         self._count_unseen()
+        if threading.get_ident() != self._thread:
+            self.ledger.leave("the calls of other threads", _OTHER_THREADS)
         if not self.schedule.in_range:
             run()
             self._new_runs()

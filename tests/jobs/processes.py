@@ -1,46 +1,74 @@
 """Run `lazyir` and other commands as a user would, each in a folder of its own."""
 
+import atexit
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
+import time
+from functools import cache
 
 from tests.graphs import ROOT
 
 SECONDS = 300
+WATCH = ("-m", "lazyir", "watch", "--report", "reports/run.json")
 
 
 def write(folder, name, *parts):
     (folder / name).write_text("\n".join(map(textwrap.dedent, parts)))
 
 
-def start(folder, *arguments, **variables):
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", **variables}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, **pipes)
-
-
-def finish(process):
-    try:
-        stdout, stderr = process.communicate(timeout=SECONDS)
-    finally:
-        process.kill()
-    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+def _environment(**variables):
+    return os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", **variables}
 
 
 def python(folder, *arguments, **variables):
-    return finish(start(folder, *arguments, **variables))
+    """In a new interpreter."""
+    options = {"cwd": folder, "env": _environment(**variables), "timeout": SECONDS}
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, **options)
 
 
-def watch(folder, *arguments, **variables):
-    return python(folder, "-m", "lazyir", "watch", "--report", "reports/run.json", *arguments, **variables)
+@cache
+def _forker():
+    command = [sys.executable, "-m", "tests.jobs.forker"]
+    forker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=_environment())
+    atexit.register(forker.communicate)
+    return forker
+
+
+def forked(folder, *arguments, send=None, **variables):
+    """In an interpreter that has imported torch-xla. The signal `send` is sent once the program has printed `ready`."""
+    forker, outputs = _forker(), [folder / "stdout", folder / "stderr"]
+    for file in outputs:
+        file.write_text("")
+    print(json.dumps([str(folder), arguments, variables]), file=forker.stdin, flush=True)
+    child, deadline = int(forker.stdout.readline()), time.monotonic() + SECONDS
+    while send and "ready" not in outputs[0].read_text() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    if send:
+        os.kill(child, send)
+    timer = threading.Timer(SECONDS, os.kill, (child, signal.SIGKILL))
+    timer.start()
+    status = int(forker.stdout.readline())
+    timer.cancel()
+    return subprocess.CompletedProcess(arguments, status, *(file.read_text() for file in outputs))
+
+
+def watch(folder, *arguments, **options):
+    return forked(folder, *WATCH, *arguments, **options)
 
 
 def report(folder, name="run"):
     data = json.loads((folder / "reports" / f"{name}.json").read_text())
-    assert not [entry for entry in data["unchecked"] if "lazyir failed" in entry["reason"]]
+    assert "lazyir failed" not in reasons(data)
     return data
+
+
+def reasons(data):
+    return "\n".join(f"{entry['what']}: {entry['reason']}" for entry in data["unchecked"])
 
 
 def faults(data):

@@ -1,23 +1,29 @@
-"""Launchers, on several CPU devices."""
+"""Launchers, on several CPU devices.
+
+A collective between two of torch-xla's CPU devices never completes, so each replica here is a group of its own.
+"""
 
 import json
 import signal
 
 import pytest
 
-from tests.jobs.processes import faults, finish, python, report, start, watch, write
+from tests.jobs.processes import faults, forked, reasons, report, watch, write
 
 pytestmark = pytest.mark.xla
 
 ELU = "loss = loss + F.elu(torch.full((3,), -3.0, device=device, requires_grad=True)).sum()"
 HEAD = f"""
 import os, sys, time, torch, torch.nn.functional as F
-import torch_xla.core.xla_model as xm, torch_xla.distributed.xla_multiprocessing as xmp
+import torch_xla, torch_xla.core.xla_model as xm, torch_xla.distributed.xla_multiprocessing as xmp
+
+launch = getattr(torch_xla, "launch", xmp.spawn)
 
 def train(rank, faulty, steps=3):
     device, generator = xm.xla_device(), torch.Generator().manual_seed(rank)
     weights = [(torch.arange(16.0).view(4, 4) / 20).to(device).requires_grad_() for _ in range(2)]
     optimizer = torch.optim.SGD(weights, lr=0.1, momentum=0.9)
+    groups = [[n] for n in range(int(os.environ.get("CPU_NUM_DEVICES", 1)))]
     for _ in range(steps):
         optimizer.zero_grad()
         x = torch.randn(5, 4, generator=generator).to(device)
@@ -25,22 +31,23 @@ def train(rank, faulty, steps=3):
         if rank in faulty:
             {ELU}
         loss.backward()
-        xm.optimizer_step(optimizer)
-        mean = xm.all_reduce("sum", loss.detach(), scale=0.5)
-        everyone = xm.all_gather(x[:1] * 2)
+        xm.optimizer_step(optimizer, groups=groups)
+        mean = xm.all_reduce("sum", loss.detach(), scale=0.5, groups=groups)
         xm.mark_step()
-    sums = [x.sum().item() for x in (mean, everyone, weights[0])]
+    sums = [x.sum().item() for x in (mean, weights[0])]
     os.write(1, f"{{rank}} {{sums}}\\n".encode())
 """
 
 
 def test_each_device_thread_of_a_spawned_process_has_its_report(tmp_path):
-    write(tmp_path, "job.py", HEAD, "if __name__ == '__main__':\n    xmp.spawn(train, ({0, 2},))")
-    plain = python(tmp_path, "job.py", CPU_NUM_DEVICES="3")
-    done = watch(tmp_path, "--out", "reports", "job.py", CPU_NUM_DEVICES="3")
+    main = "if __name__ == '__main__':\n    launch(train, ({0, 2},), start_method=sys.argv[1])"
+    write(tmp_path, "job.py", HEAD, main)
+    plain = forked(tmp_path, "job.py", "fork", CPU_NUM_DEVICES="3")
+    done = watch(tmp_path, "--out", "reports", "job.py", "spawn", CPU_NUM_DEVICES="3")
     assert (plain.returncode, done.returncode) == (0, 1), done.stderr
     assert sorted(done.stdout.splitlines()) == sorted(plain.stdout.splitlines())
     assert "on ranks 0, 2" in done.stderr
+    assert "lazyir, rank 2: found wrong-gradient" in done.stderr
     whole = report(tmp_path)
     assert faults(whole) == [("wrong-gradient", ELU, [0, 2])]
     assert [len(faults(report(tmp_path, f"run.rank{rank}"))) for rank in range(3)] == [1, 0, 1]
@@ -52,7 +59,7 @@ def test_each_device_thread_of_a_spawned_process_has_its_report(tmp_path):
     for capture in captures:
         capture.unlink()
     for _ in ("with the merged report", "with only those of the ranks"):
-        checked = python(tmp_path, "-m", "lazyir", "check", "reports", "--format", "json")
+        checked = forked(tmp_path, "-m", "lazyir", "check", "reports", "--format", "json")
         again = json.loads(checked.stdout)
         assert (checked.returncode, faults(again)) == (1, faults(whole))
         assert again["coverage"]["compared"] == whole["coverage"]["compared"]
@@ -69,27 +76,30 @@ def test_threads_can_each_have_a_watch_of_their_own(tmp_path):
         os.write(1, f"found {rank} {[f.rule for f in watcher.report.findings if f.severity != 'note']}\\n".encode())
 
     if __name__ == "__main__":
-        xmp.spawn(main, start_method="fork")
+        launch(main, start_method="fork")
     """
     write(tmp_path, "job.py", HEAD, main)
-    done = python(tmp_path, "job.py", CPU_NUM_DEVICES="2")
+    done = forked(tmp_path, "job.py", CPU_NUM_DEVICES="2")
     assert sorted(done.stdout.splitlines())[2:] == ["found 0 []", "found 1 ['wrong-gradient']"], done.stderr
 
 
 def test_sigterm_to_the_launcher_brings_in_the_reports_of_its_ranks(tmp_path):
     main = """
+    import threading
+    both = threading.Barrier(2)
+
     def main(rank):
         train(rank, {1}, steps=1)
+        both.wait()
+        print("ready", flush=True)
         time.sleep(200)
 
     if __name__ == "__main__":
-        xmp.spawn(main, start_method="fork")
+        launch(main, start_method="fork")
     """
     write(tmp_path, "job.py", HEAD, main)
-    process = start(tmp_path, "-m", "lazyir", "watch", "--report", "reports/run.json", "job.py", CPU_NUM_DEVICES="2")
-    assert process.stdout.readline() and process.stdout.readline()
-    process.terminate()
-    assert finish(process).returncode == -signal.SIGTERM
+    assert watch(tmp_path, "job.py", send=signal.SIGTERM, CPU_NUM_DEVICES="2").returncode == -signal.SIGTERM
+    assert "had not ended" not in reasons(report(tmp_path))
     assert faults(report(tmp_path)) == [("wrong-gradient", ELU, [1])]
 
 
