@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from lazyir.hook.attempt import Attempt
 from lazyir.hook.calls import Pin
 from lazyir.hook.functions import describe, leaves, map_leaves
 from lazyir.hook.recorder import Survey, names_device
@@ -76,7 +77,7 @@ class Retrace:
             self._session.ledger.skip(site, "in a compiled graph, lazyir does not see the device's random draws", 1)
             self._values[node] = self._stand_in(function, args, kwargs)
         elif is_op and (survey := Survey(self._xla.type, args, kwargs)).on_device:
-            self._values[node] = self._session.record(function, describe(function), site, (args, kwargs), survey)
+            self._values[node] = self._session.record(Attempt(function, args, kwargs), describe(function), site, survey)
         else:
             self._values[node] = function(*args, **kwargs)
 

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from lazyir.findings import Report
+from lazyir.hook.attempt import Attempt
 from lazyir.hook.autograd import Autograd, unfollowed
 from lazyir.hook.calls import Call, Device
 from lazyir.hook.direct import DirectCheck
@@ -87,7 +88,8 @@ class Session:
             self._engage(False)
             with self.ledger.guard("the last calls"):
                 self._settle()
-            self._conclude(program_ended)
+            with self.ledger.guard("locating a fault"):
+                self._conclude(program_ended)
         except KeyboardInterrupt:
             self.ledger.leave("the last calls", "checking them was interrupted")
         finally:
@@ -152,52 +154,55 @@ class Session:
                 self._progress(report)
 
     def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            about = describe(function)
-            survey = None if about.passive else Survey(self.recorder.device.type, args, kwargs, about.name)
-            if survey and survey.on_device and not survey.foreign:
-                self._before_call()
-                recorded = self.recorder.admit(about, survey)
-                site = self.sites.here(about.name, with_module=recorded)
-            else:
-                if survey and survey.foreign and self.used:
-                    self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
-                survey = None
-        except Exception as error:
-            self.ledger.failed("a call", error)
-            survey = None
-        if survey is None:
-            return function(*args, **kwargs)
+        return Attempt(function, args, kwargs).through(self._follow, self.failed)
+
+    def failed(self, error: Exception) -> None:
+        """The twins may have missed a call."""
+        self.ledger.failed("a call", error)
+        self.recorder.forget()
+
+    def _follow(self, attempt: Attempt) -> None:
+        about = describe(attempt.function)
+        if about.passive:
+            return
+        survey = Survey(self.recorder.device.type, attempt.args, attempt.kwargs, about.name)
+        if survey.foreign and self.used:
+            self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
+        if survey.foreign or not survey.on_device:
+            return
+        self._before_call()
+        recorded = self.recorder.admit(about, survey)
+        site = self.sites.here(about.name, with_module=recorded)
         self._depth += 1
         try:
             if about.backward:
-                return self._backward(function, args, kwargs, site, recorded)
-            if recorded:
-                return self.record(function, about, site, (args, kwargs), survey)
-            with self.recorder.device.scope(self.sites.scope(site)):
-                result = function(*args, **kwargs)
-            self._watched(site, not self.recorder.register(result) and not about.writes, result)
-            return result
+                self._backward(attempt, site, recorded)
+            elif recorded:
+                self.record(attempt, about, site, survey)
+            else:
+                with self.recorder.device.scope(self.sites.scope(site)):
+                    result = attempt()
+                self._watched(site, not self.recorder.register(result) and not about.writes, result)
         finally:
             self._depth -= 1
 
     def _before_call(self) -> None:
         self._use()
 
-    def record(self, function: Callable[..., Any], about: Function, site: Site, arguments: Any, survey: Survey) -> Any:
+    def record(self, attempt: Attempt, about: Function, site: Site, survey: Survey) -> Any:
         """Pinning can trace the pending writes to a view, so it happens in the call's scope."""
         device = self.recorder.device
         call, scope = None, device.scope(self.sites.scope(site))
         with self.ledger.guard("a call"), scope:
-            begun = self.recorder.begin(function, about, site, arguments, survey)
+            begun = self.recorder.begin(attempt.function, about, site, (attempt.args, attempt.kwargs), survey)
             call, entries, seed = begun, self._autograd.entries(begun), device.seed()
         if call is None:
             self.ledger.skip(site, "lazyir failed while recording it", 1)
-            return function(*arguments[0], **arguments[1])
+            return attempt()
         result = None
         try:
             with scope:
-                result = function(*arguments[0], **arguments[1])
+                result = attempt()
         except Exception as error:
             call.raised = f"{type(error).__name__}: {first_line(error)}"
             raise
@@ -270,18 +275,17 @@ class Session:
         finally:
             self._depth -= 1
 
-    def _backward(self, function: Callable[..., Any], args: Any, kwargs: Any, site: Site, recorded: bool) -> Any:
+    def _backward(self, attempt: Attempt, site: Site, recorded: bool) -> None:
         """Scopes belong to a thread, so the pass is kept in this one."""
         if recorded and self.schedule.due:
             with self.ledger.guard("a backward pass"):
-                missed = unfollowed(leaf for leaf in leaves(args[:1]) if isinstance(leaf, torch.Tensor))
+                missed = unfollowed(leaf for leaf in leaves(attempt.args[:1]) if isinstance(leaf, torch.Tensor))
                 reason = "they were not made by a recorded torch call, as in a custom autograd.Function or a checkpoint"
                 self.ledger.skip(site._replace(gradient=True), reason, missed * self.recorder.from_start)
         with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
-            result = function(*args, **kwargs)
+            result = attempt()
         self.recorder.register(result)
         self._differentiated(site._replace(gradient=True))
-        return result
 
     def _differentiated(self, site: Site) -> None:
         """A backward pass has ended."""
@@ -316,7 +320,7 @@ class Session:
 
     def untied(self, parameters: Sequence[torch.Tensor]) -> None:
         kind = self.recorder.device.type
-        with self.ledger.guard("a module's move"), torch._C.DisableTorchFunction():
+        with torch._C.DisableTorchFunction():
             if self._engaged and self.schedule.recording and all(p.device.type == kind for p in parameters):
                 self.recorder.tie(parameters, self.sites.here("Module.to", with_module=False))
 
@@ -324,7 +328,8 @@ class Session:
 def _routed(action: Callable[..., None]) -> Callable[..., None]:
     def route(*args: Any) -> None:
         if session := SESSIONS.get(threading.get_ident()):
-            action(session, *args)
+            with session.ledger.guard("a call"):
+                action(session, *args)
 
     return route
 

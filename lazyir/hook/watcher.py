@@ -69,10 +69,14 @@ class ThreadWatch:
     def _pause(self, program_ended: bool = False) -> None:
         session, self._session = self._session, None
         self._waiting.close()
-        if session:
+        if not session:
+            return
+        try:
             report = session.stop(program_ended)
-            if session.used or report.unchecked:
-                self._reports.append(report)
+        except Exception as error:
+            report = _failure("lazyir failed to write its report", error)
+        if session.used or report.unchecked:
+            self._reports.append(report)
 
     def _so_far(self, report: Report) -> None:
         self.used = True
@@ -88,8 +92,7 @@ class ThreadWatch:
             session.start()
             self._session = session
         except Exception as error:
-            reason = f"lazyir cannot attach to {self.options.package}: {type(error).__name__}: {error}"
-            self._reports.append(Report(unchecked=(Unchecked("everything", reason),), coverage=Coverage()))
+            self._reports.append(_failure(f"lazyir cannot attach to {self.options.package}", error))
             if session:
                 session.detach()
         yield
@@ -103,6 +106,10 @@ class ThreadWatch:
         from lazyir.hook.session import Session
 
         return Session(self.options, DirectDevice(self.options.device, self.options.budget()), self._so_far)
+
+
+def _failure(what: str, error: Exception) -> Report:
+    return Report(unchecked=(Unchecked("everything", f"{what}: {type(error).__name__}: {error}"),), coverage=Coverage())
 
 
 def _forget_in_child() -> None:

@@ -15,6 +15,7 @@ import torch_xla
 
 from lazyir.errors import InputError
 from lazyir.hook.arrays import array_of, tensor_of
+from lazyir.hook.attempt import Attempt
 from lazyir.hook.calls import Pin, Runs
 from lazyir.hook.lowered import ELIDED, UNREADABLE, Lowered
 from lazyir.hook.patches import replaced
@@ -274,7 +275,10 @@ class CompiledRun:
 
 
 class Listener(Protocol):
-    """Each method has to call `run`, and return what that does."""
+    """`run` makes the program's call. If a method leaves that out, it is made afterwards."""
+
+    def failed(self, error: Exception) -> None:
+        """One of the other methods raised, and `run` did not."""
 
     def step(self, run: Callable[[], None]) -> None:
         """All live tensors are computed."""
@@ -284,21 +288,21 @@ class Listener(Protocol):
     def prepare(self, run: Callable[[], None], module: torch.fx.GraphModule | None) -> None:
         """The executable for a graph of `torch.compile` is compiled, or found in the cache."""
 
-    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> Any: ...
+    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> None: ...
 
 
 @contextmanager
 def intercepting(listener: Callable[[], Listener | None]) -> Iterator[None]:
     """Route whatever compiles or runs a graph to the calling thread's `listener()`."""
 
-    def routed(name: str, route: Callable[[Listener, Callable[[], Any], Any, FrameType], Any]) -> Any:
+    def routed(name: str, route: Callable[[Listener, Callable[[], Any], Any, FrameType], None]) -> Any:
         original = getattr(_C, name)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if not (target := listener()):
                 return original(*args, **kwargs)
-            first = args[0] if args else next(iter(kwargs.values()), None)
-            return route(target, partial(original, *args, **kwargs), first, sys._getframe(1))
+            first, caller = args[0] if args else next(iter(kwargs.values()), None), sys._getframe(1)
+            return Attempt(original, args, kwargs).through(lambda run: route(target, run, first, caller), target.failed)
 
         return replaced(_C, name, call)
 

@@ -239,12 +239,12 @@ class XlaSession(Session):
         if module is not None and self._runs.compiled > before.compiled:
             self._compiled.add(module)
 
-    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> Any:
+    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> None:
         """A graph of `torch.compile` runs without being traced. To check it, it is traced again on copies."""
         self._followed, self._idle = True, False
         self.ledger.tallies["executions_seen"] += 1
         if not self.schedule.in_range:
-            return run()
+            return
         self._use()
         retrace = batch = None
         with self._busy():
@@ -269,7 +269,6 @@ class XlaSession(Session):
                     outputs = compiled.outputs(results) if batch.lowered else []
                     execution.returned = [array_of(self.xla.download(outputs[n])) for n in retrace.roots if outputs]
                 self._judge(batch)
-        return results
 
     def _settle(self) -> None:
         if self._eager:

@@ -1,0 +1,30 @@
+"""A failure of lazyir's own must not cost the program a call, repeat one, or become its exception."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Attempt:
+    """One call of the program's. It keeps no exception, whose traceback would keep the program's tensors alive."""
+
+    __slots__ = ("_made", "_raised", "_result", "args", "function", "kwargs")
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self._made = self._raised = False
+
+    def __call__(self) -> Any:
+        self._made = self._raised = True
+        self._result = self.function(*self.args, **self.kwargs)
+        self._raised = False
+        return self._result
+
+    def through(self, watch: Callable[["Attempt"], object], failed: Callable[[Exception], None]) -> Any:
+        """The call's outcome. `watch` may make the call, and whatever else it raises goes to `failed`."""
+        try:
+            watch(self)
+        except Exception as error:
+            if self._raised:
+                raise
+            failed(error)
+        return self._result if self._made else self()
