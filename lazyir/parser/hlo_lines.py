@@ -16,6 +16,8 @@ _PARENTHESIS = re.compile(r"[()]")
 _PUNCTUATION = re.compile(rf'{_STRING}|/\*.*?\*/|//.*|[,(){{}}\[\]"]')
 _ATTRIBUTE = re.compile(r"\s*(?:/\*.*?\*/\s*)?([\w\-]+) *= *(.*?)\s*")
 _FIELD = re.compile(rf'(\w+)=({_STRING}|[^\s{{}}"]+)')
+_FUNCTION_AT_FILE = re.compile(r"([\w<>]+)@([^/\\]+)")
+"""What torch-xla 2.1 gives as the file."""
 _NO_ATTRS = Attrs()
 
 HELD_IN_PARENTHESES = {"parameter": "number", "constant": "value"}
@@ -83,7 +85,9 @@ def _read_tail(text: str) -> _Tail:
     metadata = read_fields(attrs.pop("metadata", ""))
     shared, scope = _shared(tuple(attrs.items())) if attrs else _NO_ATTRS, metadata.get("op_name", "")
     if "source_file" in metadata:
-        return _Tail(shared, scope, Source(metadata["source_file"], int(metadata.get("source_line", 0))))
+        early = _FUNCTION_AT_FILE.fullmatch(metadata["source_file"])
+        file, function = (early[2], early[1]) if early else (metadata["source_file"], "")
+        return _Tail(shared, scope, Source(file, int(metadata.get("source_line", 0)), function))
     return _Tail(shared, scope, frame=metadata.get("stack_frame_id"))
 
 

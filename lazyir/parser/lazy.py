@@ -22,6 +22,7 @@ _AS_RETYPED = re.compile(
     r"(%[0-9]{1,9})\s*=([^:]*(?::[^:]+){0,10000}::.{1,200}?)"
     rf"\( *({_REFERENCE}(?: *, *{_REFERENCE})* *|)\)(?=[,\s]|$){_TAGS}"
 )
+_RESULT = re.compile(r"(.*), ROOT=([0-9]{1,9})")
 _OP = re.compile(r"\s(\w+::\S.*)")
 _OP_NAME = re.compile(r"\w+::[^\s()]+|xla::_op_.*")  # A user's op can have any name.
 _TORCH_SHAPE = re.compile(r"%\d+\s*=\s*[\[A-Z]")
@@ -36,6 +37,7 @@ class LazyReader:
         self._place = cache(read_place)
         self._attrs = cache(Attrs)
         self._tags: dict[str, tuple[Attrs, int | None]] = {}
+        self._result_attrs: dict[str, Attrs] = {}
 
     def read(self, numbers: Sequence[int], texts: Sequence[str]) -> Graph:
         """The graph of these stripped lines. Those that cannot be read are its `damage`."""
@@ -47,7 +49,7 @@ class LazyReader:
             try:
                 name, typed_op, operands, scope, place, row, rest = match(text).groups("")  # type: ignore[union-attr]
                 shape, op = head(typed_op)
-                attrs, root = tags[rest]
+                attrs, root = tags.get(rest) or self._result_tags(rest)
                 source = None
                 if row:
                     file, function = places(place)
@@ -62,6 +64,13 @@ class LazyReader:
         dialect: Dialect = "torch" if nodes and _TORCH_SHAPE.match(nodes[0].text) else "lazy"
         return Graph(tuple(nodes), dialect, era=_era(nodes) if dialect == "lazy" else None, damage=tuple(damage))
 
+    def _result_tags(self, rest: str) -> tuple[Attrs, int]:
+        """The tags of a result that differs from an earlier one only in its position. Raises KeyError for any other."""
+        found = _RESULT.fullmatch(rest)
+        if not found:
+            raise KeyError(rest)
+        return self._result_attrs[found[1]], int(found[2])
+
     def _read_afresh(self, number: int, text: str) -> Node:
         """Read a line whose tags are new, or that is not spaced as torch-xla prints it."""
         found = _AS_RETYPED.match(text)
@@ -74,6 +83,8 @@ class LazyReader:
         attrs = self._attrs(settings)
         if not (free or odd_scope or odd_source):
             self._tags[rest] = attrs, root
+            if root is not None and rest.count("ROOT=") == 1 and (result := _RESULT.fullmatch(rest)):
+                self._result_attrs[result[1]] = attrs
         references = tuple(operands.replace(",", " ").split())
         source = read_source(place, row) if row else odd_source
         return Node(name, op, shape, references, attrs, root, scope or odd_scope, source, number, text)
