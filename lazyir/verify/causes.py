@@ -163,7 +163,7 @@ def _only_a_scalar_moved(diff: Diff, old: Outline, new: Outline) -> bool:
 
 def _baked_in(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
     """The first node that changed by itself, rather than because its operands did."""
-    changes = [change for change in diff.changed if change.aspects & {"op", "shape", "attribute"}]
+    changes = [c for c in diff.changed if c.aspects & {"op", "shape", "attribute"} and not _lists_results(diff, c)]
     resized = {change.new for change in changes if "shape" in change.aspects}
     live = new.ancestors(new.roots)  # HLO keeps dead instructions.
     origins = [change for change in changes if change.new in live and resized.isdisjoint(new.operands[change.new])]
@@ -176,6 +176,8 @@ def _baked_in(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
         turn = "became" if node.op in CONSTANT_OPS else "stopped being"
         return "scalar", f"a Python scalar {turn} a constant of the graph, as 0, 1 and -1 do", culprits
     reader = next((new.nodes[n].op for n, operands in enumerate(new.operands) if first.new in operands), "")
+    if node.op in _POSITIONED and "shape" in first.aspects:
+        return "shape", f"a Python index is part of the graph, and changes a size ({node.op}, {detail})", culprits
     if node.op in _POSITIONED or (node.op in CONSTANT_OPS and reader in _POSITIONED):
         return "index", f"a Python index is part of the graph ({node.op}, {detail})", culprits
     if node.op == "get-tuple-element":
@@ -189,10 +191,16 @@ def _baked_in(diff: Diff, old: Outline, new: Outline) -> _Explanation | None:
     return "attribute", f"a setting of {node.op} changed ({detail})", culprits
 
 
+def _lists_results(diff: Diff, change: Change) -> bool:
+    """Whether the node is the tuple in which HLO returns all results."""
+    node = diff.new.nodes[change.new]
+    return node.op == "tuple" and node.root is not None
+
+
 def _results(diff: Diff) -> _Explanation | None:
-    if rewired := [change for change in diff.changed if "operands" in change.aspects]:
+    if rewired := [c for c in diff.changed if "operands" in c.aspects and not _lists_results(diff, c)]:
         return "branch", "the same ops read other tensors", _remarks(rewired)
-    moved = [change for change in diff.changed if "root" in change.aspects]
+    moved = [change for change in diff.changed if "root" in change.aspects or _lists_results(diff, change)]
     if moved or diff.added or diff.removed:
         culprits = (*_remarks(moved), *((number, "new in this step") for number in diff.added))
         return "results", "the same computation has other results, or has them in another order", culprits

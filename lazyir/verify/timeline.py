@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lazyir.ir import Graph, Source
+from lazyir.ir import Graph, Node, Source
 from lazyir.ops.program import INPUT_OPS
 from lazyir.verify.causes import Cause, find_cause
 from lazyir.verify.diff import Diff, diff_outlines
@@ -164,10 +164,16 @@ def _may_be_other_output(recompile: Recompile) -> bool:
 
 def _only_settles_inputs(recompile: Recompile) -> bool:
     """Whether the same work is done, but tensors that had just been moved to the device are no longer results."""
-    old, new = recompile.diff.old, recompile.diff.new
-    fewer = sum(root.op in INPUT_OPS for root in new.roots) < sum(root.op in INPUT_OPS for root in old.roots)
-    computed = [sum(root.op not in INPUT_OPS for root in graph.roots) for graph in (old, new)]
-    return recompile.cause.kind == "results" and fewer and computed[0] == computed[1]
+    if recompile.cause.kind != "results":
+        return False
+    old, new = (Counter(node.op in INPUT_OPS for node in _results(g)) for g in (recompile.diff.old, recompile.diff.new))
+    return new[True] < old[True] and new[False] == old[False]
+
+
+def _results(graph: Graph) -> Sequence[Node]:
+    """The roots, or in HLO the elements of the root tuple."""
+    elements = {name for root in graph.roots if root.op == "tuple" for name in root.operands}
+    return [node for node in graph.nodes if node.name in elements] or graph.roots
 
 
 def _warm_up(at_site: Sequence[Execution], runs: Counter[int]) -> Iterable[Execution]:
