@@ -21,6 +21,7 @@ from lazyir.parser.printer import print_graph
 from lazyir.render.json import report_from_json
 from lazyir.verify.check import check_file, compare_files, needs_comparing, report_of
 from lazyir.verify.merge import MERGED, merged
+from lazyir.verify.ranks import with_other_ranks
 from lazyir.verify.reorder import reordered
 
 _WORTH_PROCESSES = 4 << 20
@@ -60,7 +61,8 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
     watched = merged([_own_part(file, c.report, files) for file, c in checked.items() if c.report.coverage])
     parts = [watched, *(report for report in reports if not report.coverage)]
     results: list[Finding | Unchecked] = [entry for part in parts for entry in (*part.findings, *part.unchecked)]
-    comparable = [file for file, c in checked.items() if c.comparable and os.path.isfile(file)]
+    dumps = [file for file, c in checked.items() if c.graphs and os.path.isfile(file)]
+    comparable = with_other_ranks({file for file in dumps if checked[file].comparable}, dumps)
     if len(comparable) > 1:
         results += compare_files([resolve_all(load(file), supplied) for file in comparable])
     failures = [

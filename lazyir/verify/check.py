@@ -13,6 +13,7 @@ from lazyir.ir import Graph
 from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.program import Program
 from lazyir.ops.resolve import Supplied, resolve_all
+from lazyir.verify.ranks import with_other_ranks
 from lazyir.verify.rule import RULES, Results, Rule
 
 _BEYOND_HLO = (
@@ -82,16 +83,18 @@ def _with_repeats(result: Finding | Unchecked, positions: Sequence[int]) -> Find
 
 
 def needs_comparing(programs: Sequence[Program]) -> bool:
-    """Whether `compare_files` would look at the file that holds `programs`."""
+    """Whether `compare_files` would look at the file that holds `programs`, and at the other ranks of its job."""
     return any(any(map(rule.concerns, programs)) for rule in RULES.values() if rule.concerns)
 
 
 def compare_files(files: Sequence[Sequence[Program]]) -> Iterator[Finding | Unchecked]:
     """The rules that hold files against each other."""
+    named = [(programs[0].graph.file or "", programs) for programs in files if programs]
     for rule in RULES.values():
-        if rule.across_files and rule.concerns and len(files) > 1:
-            concerned = [programs for programs in files if any(map(rule.concerns, programs))]
-            yield from rule.across_files([program for programs in concerned for program in programs])
+        if rule.across_files and rule.concerns and len(named) > 1:
+            concerned = {name for name, programs in named if any(map(rule.concerns, programs))}
+            wanted = with_other_ranks(concerned, [name for name, _ in named])
+            yield from rule.across_files([p for name, programs in named if name in wanted for p in programs])
 
 
 def report_of(results: Results, graphs: Sequence[Graph] = ()) -> Report:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 _NAMED = re.compile(r"(?i)(?:(?<![a-z])(?:rank|replica|ordinal|worker)[-_]?|\.(?=\d+$))(\d+)")
@@ -29,3 +29,10 @@ def jobs(files: Iterable[str]) -> list[Job]:
         for (_, _, certain), ranks in found.items()
         if len(ranks) > 1 and (certain or set(ranks) == set(range(len(ranks))))
     ]
+
+
+def with_other_ranks(chosen: Collection[str], files: Collection[str]) -> list[str]:
+    """Those of `files` that are `chosen`, or are named as another rank of the same job."""
+    ranks = (job.files.values() for job in jobs(files) if job.certain)
+    wanted = set(chosen).union(*(job for job in ranks if any(file in chosen for file in job)))
+    return [file for file in files if file in wanted]

@@ -87,7 +87,8 @@ def rule(
 
     `each_graph` is called once for each distinct graph, and for each nested HLO computation. `across_graphs` is called
     once for each file, with its graphs in order. `across_files` is called once with all graphs of the files in which
-    the rule `concerns` some graph. A rule with none of these explains findings that need values.
+    the rule `concerns` some graph, and of their jobs' other ranks. A rule with none of these explains findings that
+    need values.
     """
     bad, good = (tuple(map(inspect.cleandoc, (x,) if isinstance(x, str) else x)) for x in (bad, good))
     checks = (each_graph, across_graphs, across_files, concerns)

@@ -34,11 +34,15 @@ class _Call(NamedTuple):
     def disputed(self, other: "_Call") -> list[str]:
         return [name for name, text in self.settings.items() if other.settings.get(name, text) != text]
 
+    @property
+    def groups(self) -> Sequence[Sequence[int]]:
+        """Empty if all ranks take part, or if the dump does not tell."""
+        printed = [name for name in _GROUPS if name in self.step.node.attrs]
+        return (self.step.reading.attrs.get(printed[0]) if printed else None) or ()
+
     def joins(self, ranks: set[int]) -> bool:
         """Whether `ranks` may meet in this call."""
-        printed = [name for name in _GROUPS if name in self.step.node.attrs]
-        groups = self.step.reading.attrs.get(printed[0]) if printed else None
-        return not groups or any(ranks <= set(group) for group in groups)
+        return not self.groups or any(ranks <= set(group) for group in self.groups)
 
 
 def _calls(programs: Sequence[Program]) -> list[_Call]:
@@ -67,11 +71,11 @@ def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
     cut = {file for file, graphs in by_file.items() if any(program.graph.truncated for program in graphs)}
     strays = dict.fromkeys(file for file in by_file if calls[file])
     for job in jobs(by_file):
-        (lead, lead_file), *others = job.files.items()
         reported: set[Hashable] = set()
-        for rank, file in others:
-            ours, theirs = ([call for call in calls[f] if call.joins({lead, rank})] for f in (lead_file, file))
-            clash = _first_clash(ours, theirs, ends_known=not cut & {lead_file, file})
+        for lead, rank in _pairs({rank: calls[file] for rank, file in job.files.items()}):
+            files = job.files[lead], job.files[rank]
+            ours, theirs = ([call for call in calls[file] if call.joins({lead, rank})] for file in files)
+            clash = _first_clash(ours, theirs, ends_known=cut.isdisjoint(files))
             if clash and (key := tuple(call and call.what for call in clash[1:])) not in reported:
                 reported.add(key)
                 yield _finding(*clash, (f"rank {lead}", f"rank {rank}"), certain=job.certain)
@@ -80,6 +84,14 @@ def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
             if file in cut:
                 yield Unchecked(RULE.name, "collectives after the first excerpt are not compared", file)
     yield from _among_strays({file: calls[file] for file in strays})
+
+
+def _pairs(calls: dict[int, list[_Call]]) -> list[tuple[int, int]]:
+    """Each rank after the lowest of the job, and after the lowest of each group that it is in."""
+    distinct = {call.step.reading: call for issued in calls.values() for call in issued}
+    groups = {tuple(calls), *(tuple(group) for call in distinct.values() for group in call.groups)}
+    present = (sorted(calls.keys() & group) for group in groups)
+    return sorted({(ranks[0], rank) for ranks in present for rank in ranks[1:]})
 
 
 def _among_strays(calls: dict[str, list[_Call]]) -> Iterator[Finding | Unchecked]:
@@ -154,7 +166,8 @@ RULE = rule(
     Each rank waits for the others to make the same call, so the job hangs, or mixes unrelated tensors. Give `check` the
     dump of every rank. Files are taken as ranks of one job if their names differ only in torch-xla's suffix (`.0`,
     `.1`) or in `rank0`, `rank1`. Other files get at most a warning: those numbered from 0, and those that issue the
-    same calls in another order. Each rank is compared with the lowest, on the calls whose groups hold both.
+    same calls in another order. Each rank is compared with the lowest of the job and of each of its groups, on the
+    calls whose groups hold both.
     """,
     bad=(_rank(8, 3), _rank(3, 8)),
     good=(_rank(8, 3), _rank(8, 3)),
