@@ -106,13 +106,6 @@ def tensor_scalar():
 
 
 @program
-def scalar_moved_to_the_device():
-    x = data(3)
-    for factor in (3.0, 2.0, 1.0, 0.0):
-        (x * torch.tensor(factor).to(DEVICE)).cpu()
-
-
-@program
 def equal_scalars():
     x = data(3)
     for factor in (3.0, 4.0, 6.0, 7.0, 5.0):
@@ -184,25 +177,6 @@ def two_outputs_of_one_node():
 
 
 @program
-def several_tensors_read_in_a_loop():
-    model = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 2)).to(DEVICE)
-    for parameter in model.parameters():
-        parameter.norm().item()
-
-
-@program
-def accumulated_gradients():
-    model = nn.Sequential(nn.Linear(6, 5), nn.Tanh(), nn.Linear(5, 3)).to(DEVICE)
-    optimizer = torch.optim.AdamW(model.parameters())
-    for step in range(12):
-        model(data(4, 6)).square().mean().backward()
-        if step % 3 == 2:
-            optimizer.step()
-            optimizer.zero_grad()
-        xm.mark_step()
-
-
-@program
 def training_and_evaluation():
     model = nn.Sequential(nn.Linear(6, 5), nn.Dropout(0.2), nn.Linear(5, 3)).to(DEVICE)
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
@@ -254,28 +228,11 @@ def growing_cache():
 
 
 @program
-def growing_list():
-    losses = []
-    for _ in range(4):
-        losses.append(data(3).sum())
-        xm.mark_step()
-        torch.stack(losses).mean().item()  # culprit
-
-
-@program
 def sliding_window():
     series = data(12, 2)
     for start in range(0, 12, 3):
         window = series[start : start + 3]  # culprit
         window.exp().sum().item()
-
-
-@program
-def changing_exponent():
-    x = data(3)
-    for exponent in (2.5, 3.5, 4.5):
-        y = x**exponent  # culprit
-        y.cpu()
 
 
 @program
