@@ -120,7 +120,7 @@ class History:
         report, nodes = check([graph]), {node.name: node for node in graph.nodes}
         for finding in report.findings:
             sites = [site for name in finding.nodes if name in nodes and (site := self._sites.of(nodes[name]))]
-            if any(site.source in self._ledger.guilty for site in sites) or finding.severity == "note":
+            if finding.severity == "note" or any(self._ledger.explain(site, finding) for site in sites):
                 continue
             if all(map(self._ledger.agreed, sites)) and sites:
                 harmless = "it did no harm here: the call gave what eager PyTorch gives"

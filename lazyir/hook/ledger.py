@@ -12,7 +12,7 @@ from lazyir.findings import SEVERITIES, Coverage, Finding, Label, Report, Unchec
 from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.mismatch import Evidence, Mismatch
 from lazyir.hook.sites import Site
-from lazyir.hook.wording import describe, finding_at
+from lazyir.hook.wording import describe, finding_at, with_cause
 from lazyir.ir import Graph, Source
 from lazyir.ops.dtypes import Array
 from lazyir.verify.grouping import listed
@@ -41,6 +41,7 @@ class Ledger:
         """The lines that have a finding, so that what follows from it is not reported again."""
         self._agreed: set[tuple[str, Source | None, bool]] = set()
         self._findings: dict[Hashable, Finding] = {}
+        self._explained: set[Hashable] = set()
         self._repeats: Counter[Hashable] = Counter()
         self._graphs: dict[int, Graph] = {}
         self._skipped: dict[str, Counter[Site]] = {}
@@ -121,6 +122,15 @@ class Ledger:
         evidence = Evidence(finding, graph, node and node.name, mismatch.actual, mismatch.expected, known, mismatch)
         if self.prove(evidence) and pin and node and mismatch.expected is not None:
             self.disputed[pin.step] = _key(finding), mismatch.expected
+
+    def explain(self, site: Site, known: Finding) -> bool:
+        """Give the finding about the call at `site` the cause that a static rule saw. Says whether it has one."""
+        rules = ("wrong-gradient",) if site.gradient else ("wrong-result", "eager-would-raise")
+        for key in ((rule, site.source, site.name) for rule in rules):
+            if key in self._findings and key not in self._explained and known.rule != key[0]:
+                self._explained.add(key)
+                self._findings[key] = with_cause(self._findings[key], known)
+        return site.source in self.guilty or (known.rule in _ONCE_A_RUN and self.has(known.rule))
 
     def retract(self, key: Hashable) -> None:
         """The device agrees with eager, so it is the interpreter that was wrong."""

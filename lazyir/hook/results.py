@@ -1,10 +1,10 @@
 """Compare what the device returned with the interpreted graph.
 
 Unlike a single call, a whole step lets rounding grow, so a difference has to survive three tests: it is not small, it
-remains when the step is resumed from the device's other results, and float64 does not move the value as far.
+remains when the step is resumed from the device's other results, and other rounding does not move the value as far.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from lazyir.findings import Finding, Label
 from lazyir.hook.calls import Execution
 from lazyir.hook.history import Known
+from lazyir.hook.jitter import AMPLITUDE, jittered
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Evidence
 from lazyir.hook.side import SideGraph
@@ -64,9 +65,7 @@ def first_wrong(
     known = known or {}
     epsilon = side.epsilon(range(max(known, default=0), results[-1].step + 1)) if results else 0.0
     relative = slack(epsilon) * (1 if strict or epsilon > 1e-6 else 32)
-    failing = {
-        r.step: r for r in results if not close(r.device, r.interpreted, relative if epsilon_of(r.device) else 0)
-    }
+    failing = {r.step: r for r in results if not close(r.device, r.interpreted, relative)}
     if not failing:
         return None
     anchors = {**known, **{r.step: r.device for r in results if r.step not in failing}}
@@ -77,29 +76,38 @@ def first_wrong(
         if resumed:
             again = side.compute([result.step for result in wave], anchors) or [r.interpreted for r in wave]
             wave = [r._replace(interpreted=convert(x, r.device.dtype)) for r, x in zip(wave, again, strict=True)]
-        doubtful = [r for r in wave if not close(r.device, r.interpreted, relative if epsilon_of(r.device) else 0)]
-        for result, noise in zip(
-            doubtful, _noise(doubtful, side, anchors if resumed else known, hardware), strict=True
-        ):
-            if not close(result.device, result.interpreted, relative, noise):
-                return result
+        if wrong := _unexplained(wave, side, anchors if resumed else known, hardware, relative):
+            return wrong[0]
         for result in wave:
             anchors[result.step] = failing.pop(result.step).device
         resumed = True
     return None
 
 
-def _noise(results: Sequence[Result], side: SideGraph, known: Mapping[int, Array], hardware: str) -> Iterable[Array]:
-    """How far each element may be off: a multiple of how far other precisions move the result."""
-    steps = [result.step for result in results]
-    runs = [side.compute(steps, known, "float64") if steps else None]
-    runs += [side.compute(steps, known, "tpu")] if steps and hardware != "CPU" else []
-    for position, result in enumerate(results):
-        moved = np.zeros(result.device.shape)
-        for run in filter(None, runs):
-            moved = np.maximum(moved, errors(result.interpreted, run[position]))
-        spread = largest(moved) if epsilon_of(result.device) else 0.0
-        yield np.where(np.isinf(moved), np.inf, _NOISE * np.maximum(moved, spread))
+def _unexplained(
+    results: Sequence[Result], side: SideGraph, known: Mapping[int, Array], hardware: str, relative: float
+) -> list[Result]:
+    """Those that differ by more than a multiple of how far other ways of rounding move them."""
+    doubtful = [r for r in results if not close(r.device, r.interpreted, relative)]
+    steps = [result.step for result in doubtful]
+
+    def other_runs() -> Iterator[tuple[Sequence[Array] | None, float]]:
+        yield side.compute(steps, known, "float64"), _NOISE
+        if hardware != "CPU":
+            yield side.compute(steps, known, "tpu"), _NOISE
+        yield from ((run, _NOISE / 2 / AMPLITUDE) for run in jittered(side, steps, known))
+
+    allowed = {result.step: np.zeros(result.device.shape) for result in doubtful}
+    for run, factor in other_runs() if doubtful else ():
+        values = dict(zip(steps, run, strict=True)) if run else {}
+        for result in doubtful if values else ():
+            moved = errors(result.interpreted, values[result.step])
+            spread = largest(moved) if epsilon_of(result.device) else 0.0
+            allowed[result.step] = np.maximum(allowed[result.step], factor * np.maximum(moved, spread))
+        doubtful = [r for r in doubtful if not close(r.device, r.interpreted, relative, allowed[r.step])]
+        if not doubtful:
+            break
+    return doubtful
 
 
 def stale_evidence(execution: Execution, side: SideGraph, result: Result, sites: Sites, *graphs: Known) -> Evidence:

@@ -104,6 +104,18 @@ class SideGraph:
         listeners: Sequence[Listener] = (),
     ) -> list[Array] | None:
         """The values of `steps`, from the inputs and the values `known`; None if they cannot be computed."""
+        if (given := self.start(steps, known, precision)) is None:
+            return None
+        try:
+            wanted = [Ref(step) for step in steps]
+            return evaluate(self.program, given, wanted, precision=precision, listeners=listeners)  # type: ignore[return-value]
+        except Error:
+            return None
+
+    def start(
+        self, steps: Sequence[int], known: Mapping[int, Array], precision: Precision = "device"
+    ) -> dict[Ref, Any] | None:
+        """The inputs and the values `known` that `steps` are computed from; None if one of them is lost."""
         given = {}
         for step in self.reach(steps, lambda step: step not in known and step not in self.given)[1]:
             value = known[step] if step in known else self.given[step]
@@ -111,11 +123,7 @@ class SideGraph:
                 return None
             shape = at_precision(self.program.steps[step].node.shape, precision)
             given[Ref(step)] = value if shape.is_tuple else convert(value, numpy_type(shape.dtype))
-        try:
-            wanted = [Ref(step) for step in steps]
-            return evaluate(self.program, given, wanted, precision=precision, listeners=listeners)  # type: ignore[return-value]
-        except Error:
-            return None
+        return given
 
     def reach(self, steps: Iterable[int], inside: Callable[[int], bool]) -> tuple[list[Step], list[int]]:
         """What `steps` depend on by way of steps that are `inside`, and the steps at which that ends."""
@@ -133,7 +141,7 @@ class SideGraph:
         return inner, border
 
     def drifts(self, pins: Iterable[Pin]) -> bool:
-        return any(pin.step in self._rounded for pin in pins)
+        return any(pin.step in self.rounded for pin in pins)
 
     def tips(self, step: int) -> bool:
         """Whether on the way to `step` a rounded value decides something, so that its last bit can matter."""
@@ -148,7 +156,9 @@ class SideGraph:
         return found
 
     @cached_property
-    def _rounded(self) -> set[int]:
+    def rounded(self) -> set[int]:
+        """The steps on the way to which a value is rounded."""
+
         def rounds(step: Step) -> bool:
             op = step.reading.op
             return bool(self._epsilons[step.number]) and step.reading.name not in _EXACT and not (op and op.moves)
@@ -159,7 +169,7 @@ class SideGraph:
     def _tipped(self) -> set[int]:
         def decides(step: Step) -> bool:
             jumps = step.reading.name in _JUMPS or not self._epsilons[step.number]
-            return jumps and any(self._epsilons[ref.step] and ref.step in self._rounded for ref in step.args)
+            return jumps and any(self._epsilons[ref.step] and ref.step in self.rounded for ref in step.args)
 
         return self.downstream(decides)
 

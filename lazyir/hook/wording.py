@@ -16,6 +16,7 @@ from lazyir.interp.values import index_text, number_text
 from lazyir.ops.dtypes import Array, shape_of, widen
 
 _SHOWN = 8
+_MOST_OPERANDS = 4
 _REWRITE = "compute this with other ops until torch-xla is fixed, and report it at github.com/pytorch/xla"
 _ELSEWHERE = "compute this with other ops or on the CPU, and report it to the backend's makers"
 
@@ -92,8 +93,11 @@ def describe(mismatch: Mismatch) -> Finding:
 
 def _describe(mismatch: Mismatch) -> Finding:
     site, call = mismatch.site, mismatch.call
-    operands = [pin.value for slot in call.operands[:4] if (pin := call.before[slot]).value is not None]
-    given = [f"operand: {_values(operand)}" for operand in operands]
+    given = [
+        f"operand{f' {number}' * (len(call.operands) > 1)}: {_values(value)}"
+        for number, slot in enumerate(call.operands[:_MOST_OPERANDS], 1)
+        if (value := call.before[slot].value) is not None
+    ]
     if mismatch.aspect == "raises":
         message = f"eager PyTorch rejects this {site}, and the device answers"
         remedy = "correct the call until it runs on CPU tensors; the device's result has no defined meaning"
@@ -121,11 +125,36 @@ def _describe(mismatch: Mismatch) -> Finding:
         message = f"{site} loses an answer that eager PyTorch keeps; in float64 the two agree"
         remedy = "rescale the operands, or compute this call in a wider type"
         return finding_at(site, "lost-precision", "warning", message, *lines, *given, remedy=remedy, details=details)
-    what = {"values": "other values", "shape": "another shape", "type": "another type"}[mismatch.aspect]
-    verb = "has" if site.gradient else "gives" if mismatch.slot in call.results else "leaves its operand with"
     rule = "wrong-gradient" if site.gradient else "wrong-result"
-    message = f"{site} {verb} {what} than in eager PyTorch"
+    if mismatch.gradients:
+        incoming = [pin.value for pin in mismatch.gradients.incoming.values() if pin.value is not None]
+        given += [f"incoming gradient: {_values(gradient)}" for gradient in incoming[:1]]
+        if len(call.operands) > 1 and mismatch.slot:
+            given.append(f"it is the gradient for operand {call.operands.index(mismatch.slot) + 1}")
+    message = _headline(mismatch, details)
     return finding_at(site, rule, "error", message, *lines, *given, remedy=_REWRITE, details=details)
+
+
+def _headline(mismatch: Mismatch, details: dict[str, Any]) -> str:
+    """The one difference that says most, on both sides."""
+    site, pin = mismatch.site, mismatch.pin
+    assert pin and mismatch.actual is not None and mismatch.expected is not None
+    if mismatch.aspect == "shape":
+        shape = pin.shape if mismatch.actual.shape == mismatch.expected.shape else mismatch.actual.shape
+        actual, expected = f"the shape {shape}", str(mismatch.expected.shape)
+    elif mismatch.aspect == "type":
+        actual, expected = f"the type {mismatch.actual.dtype.name}", mismatch.expected.dtype.name
+    else:
+        place = f" at {index_text(details['index'])}" if mismatch.actual.size > 1 else ""
+        actual, expected = details["actual"] + place, details["expected"]
+    verb = "has" if site.gradient else "gives" if mismatch.slot in mismatch.call.results else "leaves"
+    return f"{site} {verb} {actual}, where eager PyTorch {verb} {expected}"
+
+
+def with_cause(finding: Finding, known: Finding) -> Finding:
+    """`finding`, with what a static rule knows about the same call."""
+    cause = f"known cause: {known.message} (lazyir explain {known.rule})"
+    return replace(finding, evidence=(*finding.evidence, cause), remedy=known.remedy or finding.remedy)
 
 
 def _alias(mismatch: Mismatch, lines: list[str], details: dict[str, Any]) -> Finding:
