@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.graphs import ROOT
-from tests.hook.harness import F, alarms, on_device, ramp, torch, watched
+from tests.hook.harness import F, alarms, on_device, ramp, sync, torch, watched
 
 pytestmark = pytest.mark.xla
 
@@ -15,6 +15,7 @@ pytestmark = pytest.mark.xla
 def wrong_gradient():
     x = on_device([-3.0, -0.5, 1.0]).requires_grad_()
     F.elu(x).sum().backward()
+    sync()
     return x.grad.cpu()
 
 
