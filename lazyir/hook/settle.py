@@ -120,9 +120,9 @@ class Settler:
             batch.lazy_text = self._xla.lazy_text(handles) if self._ledger.sinks else ""
 
     def _refuses(self, batch: Batch, size: int) -> bool:
-        if size > (budget := self._options.budget()):
-            batch.refusal = _over_budget(size, budget)
-        return size > budget
+        if refused := size > self._options.budget():
+            batch.refusal = _over_budget(size, self._options.memory)
+        return refused
 
     @no_cycle_collection()
     def judge(self, batch: Batch) -> None:
@@ -252,8 +252,8 @@ class Settler:
             )
 
 
-def _over_budget(size: int, budget: int) -> str:
-    needed, allowed = (
-        f"{count / 2**20:,.0f} MiB" if count >= 2**20 else f"{count:,} bytes" for count in (size, budget)
-    )
-    return f"its step needs about {needed} and the budget is {allowed}, so only the static rules ran; raise --memory"
+def _over_budget(size: int, budget: int | None) -> str:
+    """Each distinct reason is an entry of the report, so the size is rounded up to a power of two."""
+    needed = f"{1 << max(0, size.bit_length() - 20):,} MiB"
+    allowed = f"{budget:,} bytes" if budget else "half of the free memory"
+    return f"its step may need {needed} and the budget is {allowed}, so only the static rules ran; raise --memory"
