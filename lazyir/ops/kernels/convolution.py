@@ -15,6 +15,7 @@ _PIECE = 1 << 19
 """How many elements of patches to copy at a time."""
 _LEAST_COLUMNS = 512
 """With fewer, BLAS spends its time on packing the weights."""
+_WORTH_INTERLEAVING = 8
 
 
 class Dimensions(NamedTuple):
@@ -49,8 +50,12 @@ def convolve(
     weight = rhs.reshape(groups, rhs.shape[0] // groups, *rhs.shape[1:])
     weight = np.flip(weight, tuple(dim for dim, span in enumerate(window, 3) if span.reversed))
     counts = window_counts(lengths, window)
-    result = np.zeros((x.shape[0], *weight.shape[:2], *counts), dtype)
-    narrows = 4 * weight.shape[1] <= weight.shape[2] and 1 < math.prod(weight.shape[3:]) <= math.prod(counts)
+    taps = math.prod(weight.shape[3:])
+    if taps > math.prod(counts):  # A weight's gradient, which is then laid out as the weight is.
+        result = np.moveaxis(np.zeros((*weight.shape[:2], x.shape[0], *counts), dtype), 2, 0)
+    else:
+        result = np.zeros((x.shape[0], *weight.shape[:2], *counts), dtype)
+    narrows = 4 * weight.shape[1] <= weight.shape[2] and 1 < taps <= math.prod(counts)
     if result.size and x.size:
         spreads = narrows and all(span.stride == 1 for span in window)
         (_spread_products if spreads else _fill_by_phases)(result, x, weight, window)
@@ -120,21 +125,34 @@ def _pieces(total: int, step: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, total, step))
 
 
+def _planes(count: int, size: int, columns: int) -> Iterator[slice]:
+    """Which of `count` planes to take together. Interleaving a few large ones costs more than it saves."""
+    together = min(count, columns // size)
+    return _pieces(count, together if together >= _WORTH_INTERLEAVING or 4 * size < _LEAST_COLUMNS else 1)
+
+
+def _windows(x: Array, window: Window, innermost: int) -> Array:
+    """`sliding`, with the dimension `innermost` last among those of the result and last in memory.
+
+    The rows of a small image are too short to copy one by one. With the batch inside them, they are long again.
+    """
+    return sliding(np.moveaxis(x, innermost, -1), [*window, Span(1)], 0)[..., 0]
+
+
 def _fill_by_rows(result: Array, x: Array, weight: Array, window: Window) -> None:
     """The usual case: patches are copied along the rows of the result."""
     batch, groups, outputs, *counts = result.shape
     rank, depth, plane = len(window), weight[0, 0].size, math.prod(counts)
     matrices = np.ascontiguousarray(weight).reshape(groups, outputs, depth)
     columns = max(_LEAST_COLUMNS, _PIECE // depth)
-    order = (1, 2, *range(3 + rank, 3 + 2 * rank), 0, *range(3, 3 + rank))
+    order = (0, 1, *range(3 + rank, 3 + 2 * rank), *range(2, 3 + rank))
     bands = [(band,) for band in _pieces(counts[0], columns * counts[0] // plane)] if rank else [()]
     for some in _pieces(groups, _PIECE // (depth * min(columns, batch * plane))):
-        for samples in _pieces(batch, columns // plane):
-            windows = sliding(x[samples, some], window, 0)
+        for samples in _planes(batch, plane, columns):
+            windows = _windows(x[samples, some], window, 0)
             for band in bands:
-                target = result[samples, some][(slice(None),) * 3 + band]
-                patches = windows[(slice(None),) * 3 + band].transpose(order).reshape(target.shape[1], depth, -1)
-                target = np.moveaxis(target, 0, 2)
+                target = np.moveaxis(result[samples, some], 0, -1)[(slice(None),) * 2 + band]
+                patches = windows[(slice(None),) * 2 + band].transpose(order).reshape(len(target), depth, -1)
                 target[...] = matmul(matrices[some], patches).reshape(target.shape)
 
 
@@ -144,14 +162,13 @@ def _sum_over_features(result: Array, x: Array, weight: Array, window: Window) -
     rank, features, taps = len(window), weight.shape[2], math.prod(weight.shape[3:])
     rows = batch * math.prod(counts)
     depth = max(_LEAST_COLUMNS, _PIECE // rows)
-    order = (1, 0, *range(3, 3 + rank), 2, *range(3 + rank, 3 + 2 * rank))
+    order = (1, 0, *range(2, 2 + rank), *range(3 + rank, 3 + 2 * rank), 2 + rank)
     bands = list(_pieces(weight.shape[3], depth * weight.shape[3] // taps))
     for some in _pieces(groups, _PIECE // (rows * min(depth, features * taps))):
         target = np.moveaxis(result[:, some], 0, 2)
-        total = np.zeros((len(target), outputs, rows), result.dtype)
-        for part in _pieces(features, depth // taps):
-            windows = sliding(x[:, some, part], window, 0)
+        for part in _planes(features, taps, depth):
+            windows = _windows(x[:, some, part], window, 2)
             for band in bands:
                 patches = windows[(slice(None),) * (3 + rank) + (band,)].transpose(order).reshape(len(target), rows, -1)
-                total += matmul(weight[some, :, part, band].reshape(len(target), outputs, -1), patches.swapaxes(1, 2))
-        target[...] = total.reshape(target.shape)
+                matrices = np.moveaxis(weight[some, :, part, band], 2, -1).reshape(len(target), outputs, -1)
+                target += matmul(matrices, patches.swapaxes(1, 2)).reshape(target.shape)
