@@ -7,13 +7,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from lazyir.findings import Finding, Severity, Unchecked
-from lazyir.ops.attributes import read_scalar
 from lazyir.ops.program import Program, Step
 from lazyir.verify.grouping import likewise
-from lazyir.verify.outline import CONSTANT_OPS
 from lazyir.verify.rule import Rule, rule
-
-_SPREADS = ("aten::expand", "aten::view", "broadcast", "reshape")
 
 
 class Wrong(NamedTuple):
@@ -85,30 +81,3 @@ def lowering(
     text = f"{inspect.cleandoc(explanation)}\n\nSeen in torch-xla {seen}.\nWorkaround: {workaround}."
     declared = rule(name, severity, text, bad=bad, good=good, each_graph=check)
     return declared
-
-
-def operand(program: Program, step: Step, position: int = 0) -> Step:
-    """The node that makes an operand of `step`, before any broadcast or reshape."""
-    found = program.steps[step.args[position].step]
-    while found.reading.name in _SPREADS and found.args:
-        found = program.steps[found.args[0].step]
-    return found
-
-
-def is_sound(step: Step, *names: str) -> bool:
-    """Whether `step` is one of the ops `names`, with all of its operands."""
-    return step.reading.name in names and step.reading.problem is None
-
-
-def constant_value(step: Step) -> complex | None:
-    """The value of a scalar constant, if the dump has it."""
-    if is_sound(step, *CONSTANT_OPS) and "value" not in step.reading.missing:
-        text = str(step.reading.attrs.get("value", "{"))
-        return None if "{" in text else read_scalar(text.replace(" ", ""))
-    return None
-
-
-def readers(program: Program, step: Step, output: int = 0) -> list[Step]:
-    """The nodes that read one output of `step`."""
-    users = (program.steps[number] for number in dict.fromkeys(program.users[step.number]))
-    return [user for user in users if (step.number, output) in user.args]

@@ -20,7 +20,7 @@ def reordered(program: Program) -> Graph | None:
     tracer = Tracer(program)
     fates = (tracer.follow(loss.grow, run(loss.start, loss.stop)) for loss in losses(program).values())
     broken = any(reading.problem and reading.problem.kind == "reference" for reading in program.by_reading)
-    if broken or program.graph.truncated or not any(fate.arrivals for fate in fates):
+    if broken or program.graph.truncated or not any(fate.end for fate in fates):
         return None
     sinks = [s.node.name for s in program.steps if s.node.root is not None or not program.users[s.number]]
     inputs = [step.node.name for step in program.named(*INPUT_OPS)]

@@ -85,5 +85,5 @@ def test_a_set_of_a_trillion_elements_stays_a_few_blocks():
 def test_the_pieces_of_a_split_are_told_apart():
     lines = [data("f32[5]"), "(f32[2], f32[3]) aten::split(%0), num_outputs=2, split_sizes=(2, 3), dim=0"]
     lines.append("f32[3] aten::neg(%1.1)")
-    assert follow(lines, (0, 2)) == ([], "")
+    assert follow(lines, (0, 2)) == ([], "", None)
     assert follow(lines, (0, 4)).arrivals[0].spread.blocks == run(0, 2)

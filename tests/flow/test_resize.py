@@ -138,6 +138,22 @@ def test_only_padding_that_reaches_a_result_counts(after, found):
     assert RULE not in [entry.what for entry in lazyir.check(graph).unchecked]
 
 
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        (["(s64[5], s64[5]) aten::topk(%6), num_outputs=2"], ["warning"]),
+        (["s64[] aten::einsum(%6, %6)"], ["warning"]),
+        ([data("pred[5]"), "s64[5] aten::where(%7, %0, %6)"], []),
+        (["s64[5] my::kernel(%6)"], []),
+    ],
+)
+def test_padding_that_an_op_computes_on_is_a_warning_unless_the_op_may_drop_it_on_purpose(after, expected):
+    graph = lazy(*narrowed_write([3], [5]), *after)
+    assert [(finding.rule, finding.severity) for finding in faults(graph)] == [(RULE, grade) for grade in expected]
+    assert (RULE in [entry.what for entry in lazyir.check(graph).unchecked]) == (not expected)
+    assert (reordered(resolve(graph)) is None) == (not expected)
+
+
 @pytest.mark.parametrize(("written", "found"), [(1, True), (2, False)])
 def test_a_write_at_an_unknown_place_is_decided_by_counting_or_left_unchecked(written, found):
     graph = lazy(*stripped([*narrowed_write([3], [5]), data(f"s64[{written}]"), "s64[5] xla::unselect(%6, %7)"]))

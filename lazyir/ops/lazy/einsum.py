@@ -13,6 +13,7 @@ from lazyir.ops.attributes import Ints
 from lazyir.ops.declare import Candidates, Guess, op, require
 from lazyir.ops.dtypes import Array
 from lazyir.ops.kernels.dot import dot_general
+from lazyir.ops.lazy.eager_types import require_one_type
 from lazyir.ops.lazy.products import common_type, in_type
 from lazyir.ops.lazy.reducing import first_output
 
@@ -88,7 +89,17 @@ def _recover_einsum(*operands: Shape, out: Shape) -> Candidates:
     yield {"equation": _likeliest_equation(operands, out)}
 
 
-@op("aten::einsum", shape=_einsum_shape, recover=_recover_einsum, contracts=(0, 1))
+def _eager_einsum(*operands: Shape, equation: str) -> None:
+    """Eager sums over a label of both operands by `bmm`, which takes one type. Any other product promotes."""
+    terms, result = _terms(equation, [x.rank for x in operands])
+    long = [
+        {c for c, size in zip(term, x.dims, strict=True) if size != 1} for term, x in zip(terms, operands, strict=True)
+    ]
+    if len(operands) == 2 and (long[0] & long[1]) - set(result):
+        require_one_type("expected scalar type {} but found {}", *operands)
+
+
+@op("aten::einsum", shape=_einsum_shape, recover=_recover_einsum, eager=_eager_einsum, contracts=(0, 1))
 def einsum(a: Array, b: Array | None = None, *, equation: str, out: Shape) -> Array:
     operands = in_type(out, a) if b is None else in_type(out, a, b)
     return _contract(*_terms(equation, [x.ndim for x in operands]), operands)

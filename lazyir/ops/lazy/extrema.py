@@ -92,6 +92,11 @@ def _eager_values(x: Shape, *, out: Shape) -> None:
     require(has_dim, "Expected reduction dim to be specified for input.numel() == 0")
 
 
+def _eager_places(x: Shape, *, out: Shape) -> None:
+    numbers_only(x)
+    require(x.size or not out.size, "Expected reduction dim to have non-zero size")
+
+
 def _declare_extremes(word: str, largest: bool) -> None:
     @op(f"aten::{word}", shape=lambda x: _searched(x, tuple(range(x.rank)), False), outputs=1, widens=False)
     def overall(x: Array) -> Array:
@@ -120,7 +125,7 @@ def _declare_extremes(word: str, largest: bool) -> None:
     def values_up_to_1_12(x: Array, *, dimensions: Ints, keepdim: bool) -> Array:
         return extreme(x, dimensions, keepdim, largest)
 
-    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places, eager=numbers_only)
+    @op(f"aten::arg{word}", shape=_places_shape, recover=_recover_places, eager=_eager_places)
     def places(x: Array, *, dim: int | None, keepdim: bool = False, out: Shape) -> Array:
         if dim is None or out.size == 1:
             return place_of_extreme(x.ravel(), 0, False, largest).reshape(out.dims)

@@ -33,7 +33,9 @@ def described(shape: Shape, blocks: Blocks, owner: str) -> str:
 
 
 def arrival_remark(program: Program, visit: Visit, what: str) -> str:
-    """What a result holds of the followed elements, which are `what`."""
+    """What a result holds of the followed elements, which are `what`, or else that a node reads them."""
+    if not visit.spread.least:
+        return f"this computes on a tensor that holds {what}"
     if visit.spread.blocks is None:
         return f"this result depends on {what}"
     computed = any(wiring(step.reading).kind == "elementwise" for step in steps_of(program, visit)[1:])

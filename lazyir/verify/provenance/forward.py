@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from lazyir.ops.program import Program, Reading, Ref, Step
 from lazyir.verify.provenance.blocks import Blocks, Intricate, Passage, cross, united
-from lazyir.verify.provenance.wiring import INDEXED_UPDATES, Link, Wiring, wiring
+from lazyir.verify.provenance.wiring import CHOOSING, INDEXED_UPDATES, Link, Wiring, wiring
 
 _MOST_BLOCKS = 256
 _LEAST_EFFORT = 20_000
@@ -50,12 +50,19 @@ class Visit:
 
 
 class Fate(NamedTuple):
-    """With neither field set, it is proved that none of the elements reaches a result."""
+    """With no field set, it is proved that none of the elements reaches a result."""
 
     arrivals: Sequence[Visit]
     """Results that certainly hold some of the elements, or values computed from them."""
     doubt: str
     """Why some could not be followed, and what would decide it."""
+    reader: Visit | None = None
+    """A node that certainly computes on a tensor with some of the elements, and may or may not use those."""
+
+    @property
+    def end(self) -> Visit | None:
+        """The best evidence that the elements matter."""
+        return self.arrivals[0] if self.arrivals else self.reader
 
 
 class Tracer:
@@ -71,10 +78,10 @@ class Tracer:
         pending = [Visit(Ref(step.number, output), Spread.exactly(blocks))] if blocks else []
         seen: set[tuple[Ref, Spread]] = set()
         arrivals: list[Visit] = []
-        doubt = ""
+        doubt, reader = "", None
         while pending and len(arrivals) < wanted:
             if self._effort <= 0:
-                return Fate(arrivals, "the graph has too many such places to follow all; check a part of it")
+                return Fate(arrivals, "the graph has too many such places to follow all; check a part of it", reader)
             visit = pending.pop()
             here, users = program.steps[visit.ref.step], program.users[visit.ref.step]
             self._effort -= (1 + len(users)) * len(visit.spread.blocks or [0])
@@ -87,10 +94,11 @@ class Tracer:
                     state = (Ref(user.number, reached), spread)
                     if not spread.least:
                         doubt = doubt or _doubt(program, Visit(*state, visit))
+                        reader = reader or (Visit(*state, visit) if _computes(user.reading) else None)
                     elif state not in seen:
                         seen.add(state)
                         pending.append(Visit(*state, visit))
-        return Fate(arrivals, doubt)
+        return Fate(arrivals, doubt, reader)
 
 
 def advance(user: Step, ref: Ref, spread: Spread) -> Sequence[tuple[int, Spread]]:
@@ -124,6 +132,13 @@ def unknown(step: Step) -> str:
         names = ", ".join(reading.missing)
         return f"the dump does not give {names} of {name}; a dump with attributes decides it, as does `lazyir watch`"
     return f"elements are not followed exactly through {name} ({reading.name}); `lazyir watch` compares the values"
+
+
+def _computes(reading: Reading) -> bool:
+    """Whether it is a known op, such as a convolution or a norm, through which elements are not followed."""
+    is_sound = reading.op is not None and not reading.problem and "op" not in reading.missing
+    is_static = not any(shape.dynamic for shape in (*reading.inputs, *reading.outputs))
+    return is_sound and is_static and wiring(reading).kind == "open" and reading.name not in CHOOSING
 
 
 def _doubt(program: Program, visit: Visit) -> str:

@@ -7,11 +7,14 @@ from lazyir.ir import Shape
 from lazyir.ops.declare import Guess, Invalid, Op, named
 from lazyir.ops.lazy.eager_types import WrongType
 from lazyir.ops.program import Program, Reading, Step
+from lazyir.verify.constant_indices import INDEXING, may_be_long_range, stray_index
 from lazyir.verify.declared_types import doubtful_types
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.lowered_calls import OBJECTIONS
+from lazyir.verify.operands import is_sound
 from lazyir.verify.rule import rule
 
+_LOOKING_BACK = {**OBJECTIONS, **dict.fromkeys(INDEXING, stray_index)}
 _MOST_CANDIDATES = 64
 _REMEDY = "correct the call until it runs on CPU tensors; what the device returns for it has no defined meaning"
 
@@ -44,17 +47,20 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
     if undecided:
         reason = f"eager's checks need {listed(lacking)}, which this dump does not print; use `lazyir watch`"
         yield RULE.unchecked(program, sorted(undecided, key=lambda step: step.number), reason)
-    if program.graph.dialect == "hlo":
-        yield from _in_hlo(program)
+    yield from _by_operands(program)
 
 
-def _in_hlo(program: Program) -> Iterator[Finding]:
+def _by_operands(program: Program) -> Iterator[Finding | Unchecked]:
+    """The objections that rest on other nodes than the call's own."""
     rejected: dict[str, list[Step]] = {}
-    for step in program.named(*OBJECTIONS):
-        if step.reading.certain and (objection := OBJECTIONS[step.reading.name](program, step)):
+    for step in program.named(*_LOOKING_BACK):
+        if step.reading.certain and (objection := _LOOKING_BACK[step.reading.name](program, step)):
             rejected.setdefault(objection, []).append(step)
     for objection, steps in rejected.items():
         yield from _findings(program, objection, steps)
+    if steps := [s for s in program.named(*INDEXING) if is_sound(s, *INDEXING) and may_be_long_range(program, s)]:
+        reason = "an index is a constant whose values this dump does not print, and may be too high; use `lazyir watch`"
+        yield RULE.unchecked(program, steps, reason)
 
 
 def _findings(program: Program, objection: str, steps: Sequence[Step]) -> Iterator[Finding]:
@@ -117,6 +123,7 @@ RULE = rule(
     Many of PyTorch's argument checks live in its CPU and CUDA kernels, which a lazy tensor never reaches. The device
     then broadcasts, promotes or pads where eager raises, and returns something: `index_copy` writes part of a row, `mm`
     multiplies integers with floats, a pool with too much padding gives -inf. The finding says what eager would have.
+    Indices are checked if they are constants of the graph, such as positions from `torch.arange`.
 
     HLO keeps fewer traces of the call. There the rule finds products of integers with floats, partial slices and, if
     the dump was recorded with `XLA_HLO_DEBUG=1`, too much padding.

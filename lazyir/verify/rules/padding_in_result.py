@@ -18,13 +18,13 @@ def _check(program: Program) -> Results:
             doubts.append((grow, evidence.TOO_MANY))
             continue
         if loss := losses(program).get(grow.number):
-            if tracer.follow(grow, run(loss.start, loss.stop)).arrivals:
+            if tracer.follow(grow, run(loss.start, loss.stop)).end:
                 continue  # The cause is reported as update-before-resize.
             start = loss.stop
         fate = tracer.follow(grow, run(start, stop))
-        if fate.arrivals:
+        if fate.end:
             found += 1
-            yield _finding(program, grow, fate.arrivals[0], start)
+            yield _finding(program, grow, fate.end, start)
         elif fate.doubt:
             doubts.append((grow, f"the padding may be overwritten: {fate.doubt}"))
     yield from evidence.undecided(RULE, program, doubts)
@@ -33,7 +33,8 @@ def _check(program: Program) -> Results:
 def _finding(program: Program, grow: Step, arrival: Visit, start: int) -> Finding:
     old, new = sizes_of(grow)
     labels = [(grow, f"{evidence.described(grow.node.shape, run(start, new), grow.node.name)} padding")]
-    message = f"a tensor grew from {evidence.elements(old)} to {new:,}, and its padding reaches a result"
+    goal = "a result" if arrival.spread.least else program.steps[arrival.ref.step].reading.name
+    message = f"a tensor grew from {evidence.elements(old)} to {new:,}, and its padding reaches {goal}"
     remedy = "fill the new elements after `resize_`, or pad with `torch.nn.functional.pad`"
     if update := write_back(program, grow):
         message = f"{evidence.elements(old)} padded to {new:,} are written into a base, which wipes the rest with zeros"
@@ -60,7 +61,7 @@ RULE = rule(
     "padding-in-result",
     "warning",
     """
-    The elements that a resize adds reach a result without being written.
+    The elements that a resize adds reach a result, or a computation, without being written.
 
     torch-xla fills them with zeros. In eager PyTorch they are uninitialised, or hold what the storage held before, so
     the two differ. Without functionalization, a write to a view that `resize_` has shrunk is padded back to the view's

@@ -27,8 +27,8 @@ def _check(program: Program) -> Results:
             doubts.append((loss.grow, evidence.TOO_MANY))
             continue
         fate = tracer.follow(loss.grow, run(loss.start, loss.stop))
-        if fate.arrivals:
-            proved.append((loss, fate.arrivals[0]))
+        if fate.end:
+            proved.append((loss, fate.end))
         elif fate.doubt:
             doubts.append((loss.grow, f"dropped data comes back as padding, which may be overwritten: {fate.doubt}"))
     if proved:
@@ -64,6 +64,7 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
         program,
         message,
         *labels,
+        severity="error" if arrival.spread.least else "warning",
         evidence=_both_orders(program, repaired, placed, placed is arrival),
         remedy=remedy,
         path=[source, *(state.step for state in chain), *evidence.steps_of(program, arrival)],
@@ -120,8 +121,8 @@ RULE = rule(
     grown again loses its tail likewise, where eager PyTorch keeps it.
 
     The finding is a proof that needs no values: the same positions are cut off and padded, and the padding reaches a
-    result. Its evidence shows the result as traced and with the resize first. `details["grid"]` has the fate of each
-    element.
+    result. If it only reaches an op that might leave it out, such as a convolution or a pool, it is a warning. The
+    evidence shows the tensor as traced and with the resize first. `details["grid"]` has the fate of each element.
 
     Resize a tensor before any view of it is taken, or allocate a new one. `lazyir check --fix` writes the reordered
     graph.

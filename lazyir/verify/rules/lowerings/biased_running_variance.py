@@ -1,6 +1,7 @@
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, is_sound, lowering
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import is_sound
 
 _VARIANCE = 2
 _NEGLIGIBLE_FROM = 1_000

@@ -1,7 +1,8 @@
 from lazyir.ops.dtypes import is_complex
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Test, Verdict, Wrong, is_sound, lowering, readers
+from lazyir.verify.lowering import Test, Verdict, Wrong, lowering
+from lazyir.verify.operands import is_sound, readers
 
 
 def _if_complex(verdict: Wrong) -> Test:

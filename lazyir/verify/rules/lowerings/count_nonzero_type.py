@@ -1,6 +1,7 @@
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, lowering, readers
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import readers
 
 
 def _test(program: Program, step: Step) -> Verdict:

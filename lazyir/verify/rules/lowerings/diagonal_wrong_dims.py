@@ -1,6 +1,10 @@
+from itertools import combinations
+
+from lazyir.ir import Shape
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering, operand
+from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering
+from lazyir.verify.operands import operand
 
 
 def _test(program: Program, step: Step) -> Verdict:
@@ -11,15 +15,27 @@ def _test(program: Program, step: Step) -> Verdict:
     uniform = not writes and operand(program, step).node.shape.size == 1
     if whole.rank < 3 or whole.size < 2 or part.size == 0 or uniform:
         return None
-    if {"dim1", "dim2"} & {*reading.missing}:
-        return Lacks("the dimensions of a diagonal") if part.dims[:-1] == whole.dims[2:] else None
-    if (reading.attrs["dim1"], reading.attrs["dim2"]) != (0, 1):
-        return None
-    return Wrong(
+    wrong = Wrong(
         f"the diagonal of dimensions 0 and 1 of {whole.brief()} is {'written to' if writes else 'taken from'} "
         f"dimensions {whole.rank - 2} and {whole.rank - 1} instead",
         "lowered without its transpose",
     )
+    if {"dim1", "dim2"}.isdisjoint(reading.missing):
+        return wrong if (reading.attrs["dim1"], reading.attrs["dim2"]) == (0, 1) else None
+    pairs = _fitting_pairs(whole, part)
+    if pairs == [(0, 1)]:
+        return wrong._replace(remark="right only if the call names its dimensions as (1, 0)", severity="warning")
+    return Lacks("the dimensions of a diagonal") if (0, 1) in pairs else None
+
+
+def _fitting_pairs(whole: Shape, part: Shape) -> list[tuple[int, int]]:
+    """The pairs of dimensions of `whole` that have a diagonal of the shape `part`."""
+    return [
+        (a, b)
+        for a, b in combinations(range(whole.rank), 2)
+        if part.dims[:-1] == tuple(size for dim, size in enumerate(whole.dims) if dim not in (a, b))
+        and part.dims[-1] <= min(whole.dims[a], whole.dims[b])
+    ]
 
 
 def _example(dims: str) -> str:
@@ -35,7 +51,8 @@ RULE = lowering(
     """`diagonal` over dimensions 0 and 1 of a tensor of rank 3 or more takes the last two dimensions.
 
     The lowering skips its transpose for the dimensions (0, 1), which are the default. Writes through such a diagonal,
-    and its gradient, go to the same wrong places.
+    and its gradient, go to the same wrong places. In a dump without attributes it is a warning if the shapes fit no
+    other pair of dimensions.
     """,
     tests={"aten::diagonal": _test, "xla::diagonal_view_update": _test},
     seen="2.1 and 2.9",

@@ -2,7 +2,8 @@ import cmath
 
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Lacks, Verdict, Wrong, constant_value, is_sound, lowering, operand
+from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering
+from lazyir.verify.operands import constant_value, is_sound, operand
 
 _POWERS = ("aten::pow", "power")
 

@@ -1,7 +1,8 @@
 from lazyir.ops.dtypes import float_info, is_float, is_integer, numpy_type
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, is_sound, lowering, operand, readers
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import integer_range, is_sound, operand, readers
 
 _CASTS = ("xla::cast", "convert")
 _ROUNDINGS = ("aten::floor", "aten::trunc", "floor")
@@ -15,15 +16,24 @@ def _test(program: Program, step: Step) -> Verdict:
     bits = float_info(numpy_type(working)).nmant + 1
     if 8 * numpy_type(source).itemsize <= bits or working == "f64":
         return None
-    for rounding in readers(program, step):
-        for back in readers(program, rounding) if rounding.reading.name in _ROUNDINGS else ():
-            if back.reading.name in _CASTS and is_integer(back.node.shape.dtype):
+    if (span := integer_range(operand(program, entry))) and max(map(abs, span)) < 2**bits:
+        return None
+    for rounding in _next(program, step, _ROUNDINGS, past="abs"):
+        for back in _next(program, rounding, _CASTS, past="multiply"):
+            if is_integer(back.node.shape.dtype):
                 return Wrong(
                     f"{source} values are divided in {working}, which is inexact above 2**{bits}",
                     f"divides in {working}",
                     ((entry, "large integers are rounded here"), (rounding, "rounded"), (back, "converted back")),
                 )
     return None
+
+
+def _next(program: Program, step: Step, names: tuple[str, ...], past: str) -> list[Step]:
+    """The readers of `step` among `names`. HLO truncates by `floor(abs(x)) * sign(x)`, so one op may lie between."""
+    near = readers(program, step)
+    far = [user for between in near if between.reading.name == past for user in readers(program, between)]
+    return [user for user in (*near, *far) if user.reading.name in names]
 
 
 def _example(working: str) -> str:
@@ -43,7 +53,8 @@ RULE = lowering(
     """Integer division is done in float32.
 
     `a // b` and `torch.div` with a rounding mode convert integers to float32, divide, round and convert back. The
-    result is exact only up to 2**24, which flat indices, hashes and token counts exceed.
+    result is exact only up to 2**24, which flat indices, hashes and token counts exceed. A constant below that, as
+    from `torch.arange`, is not reported if the dump prints its values.
     """,
     tests={"aten::div": _test, "divide": _test},
     seen="2.1 and 2.9",

@@ -1,8 +1,10 @@
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, lowering, readers
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import readers
 
-_NAME_DIMENSIONS = ("aten::sum", "aten::mean", "aten::prod", "aten::amax", "aten::amin", "aten::logsumexp")
+_NAME_DIMENSIONS = ("aten::sum", "aten::mean", "aten::prod", "aten::logsumexp")
+"""They count their dimensions in the declared rank. `amax` and `amin` do so only when they are lowered."""
 
 
 def _misread(program: Program, step: Step, output: int, actual: tuple[int, ...], workaround: str = "") -> Verdict:
@@ -10,7 +12,7 @@ def _misread(program: Program, step: Step, output: int, actual: tuple[int, ...],
     users = readers(program, step, output) if declared.dims != actual else []
     if not users:
         return None
-    reductions = [user for user in users if user.reading.name in _NAME_DIMENSIONS]
+    reductions = [user for user in users if user.reading.name in _NAME_DIMENSIONS and declared.rank != len(actual)]
     user = (reductions or users)[0]
     return Wrong(
         f"{step.reading.name} declares {declared.brief()} for a result that is {declared.sized(actual).brief()}",

@@ -1,7 +1,8 @@
 from lazyir.ops.dtypes import is_integer
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Lacks, Verdict, Wrong, constant_value, is_sound, lowering
+from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering
+from lazyir.verify.operands import constant_value, is_sound
 from lazyir.verify.outline import CONSTANT_OPS
 
 

@@ -1,7 +1,8 @@
 from lazyir.ops.dtypes import is_float
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, lowering, readers
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import readers
 
 
 def _extreme(_: Program, step: Step) -> Verdict:

@@ -1,7 +1,8 @@
 from lazyir.ops.dtypes import is_complex, is_float, is_integer, numpy_type
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
-from lazyir.verify.lowering import Verdict, Wrong, lowering, operand
+from lazyir.verify.lowering import Verdict, Wrong, lowering
+from lazyir.verify.operands import operand
 
 
 def _category(dtype: str) -> tuple[bool, bool, bool]:
