@@ -1,7 +1,7 @@
 """Turn the program's torch calls into the log."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -31,7 +31,7 @@ class Survey:
     def __init__(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], name: str = "") -> None:
         self.kind, self.data = kind, name in _TAKES_DATA
         self.tensors: list[torch.Tensor] = []
-        self.structure: list[Hashable] = [*kwargs]
+        self.structure: list[object] = [*kwargs]
         self.numbers: list[complex] = []
         self.on_device = False
         self.foreign = False
@@ -156,7 +156,7 @@ class Recorder:
 
     def begin(self, function: Callable[..., Any], about: Function, site: Site, arguments: Any, survey: Survey) -> Call:
         """Everything about a call that must be known before it is made."""
-        tensors = {self.registry.slot(tensor): tensor for tensor in survey.tensors}
+        tensors: dict[Slot, torch.Tensor] = {self.registry.slot(tensor): tensor for tensor in survey.tensors}
         call = Call(function, about, site, map_leaves(arguments, self._stand_in), list(tensors))
         call.written = [self.registry.slot(x) for x in _written(about, *arguments) if x.device.type == self.device.type]
         call.default_dtype, call.autocast = torch.get_default_dtype(), self.device.autocasts()

@@ -21,6 +21,8 @@ _TINY = 4 * float(np.finfo(np.float32).tiny)
 _FINEST = 1e-9
 """Lowerings expand special functions to about this accuracy, even in float64."""
 _NOISE = 8
+_FORMULA = 4
+"""Two formulas for one function may differ by so many times `slack`."""
 _SMALL_PART = 0.05
 _SAMPLE = 509
 _CHUNK = 1 << 16
@@ -76,7 +78,8 @@ def judge(
     operands: Iterable[Array],
 ) -> Verdict:
     """Compare the results of one call on the same `operands`. `precise` gives both again in double precision."""
-    if close(actual, expected, slack(epsilon)):
+    # In float32, what is this near passes both tests below whatever double precision gives, so that is spared.
+    if close(actual, expected, (_FORMULA if epsilon == _SINGLE else 1) * slack(epsilon)):
         return "same"
     operands = list(operands)
     if not epsilon_of(expected, *operands):
@@ -87,11 +90,12 @@ def judge(
         return "undecided" if close(actual, expected, 0, np.sqrt(epsilon) * scale) else "different"
     own_noise = _finite(errors(expected, fine_expected))
     if fine_actual is None:
-        if close(actual, expected, 4 * slack(epsilon), _allowance(own_noise)):
+        if close(actual, expected, _FORMULA * slack(epsilon), _allowance(own_noise)):
             return "same"
         return "undecided" if close(actual, expected, 0, np.sqrt(epsilon) * scale) else "different"
     noise = own_noise + _finite(errors(actual, fine_actual))
-    if not close(fine_actual, fine_expected, (4 if epsilon <= _SINGLE else 1) * slack(epsilon), _allowance(noise)):
+    relative = (_FORMULA if epsilon <= _SINGLE else 1) * slack(epsilon)
+    if not close(fine_actual, fine_expected, relative, _allowance(noise)):
         return "different"
     if not epsilon_of(expected):
         return "same"
