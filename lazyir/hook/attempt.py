@@ -4,6 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 
+class DeviceFailed(BaseException):
+    """One of the program's executions failed, which the device tells only the first who waits for it.
+
+    That error belongs to the program, so it has to get past every `except Exception`.
+    """
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
 class Attempt:
     """One call of the program's. It keeps no exception, whose traceback would keep the program's tensors alive."""
 
@@ -23,6 +33,8 @@ class Attempt:
         """The call's outcome. `watch` may make the call, and whatever else it raises goes to `failed`."""
         try:
             watch(self)
+        except DeviceFailed as failure:
+            raise failure.error from None
         except Exception as error:
             if self._raised:
                 raise

@@ -1,6 +1,6 @@
 """The two-way check: eager PyTorch on the CPU against a device whose values can be read as they are made."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -17,7 +17,8 @@ from lazyir.ops.dtypes import Array
 _COPIES = 16
 """Checking a call holds about this many times its largest tensor: both sides, before and after, and in float64."""
 _PRODUCTS = ("conv", "linear", "mm", "matmul", "einsum", "tensordot", "attention", "lstm", "gru", "rnn", "cdist")
-_TF32 = 2.0**-10
+_PRODUCT_EPSILON = {"cuda": 2.0**-10, "tpu": 2.0**-7}
+"""Accelerators may round the operands of a product: CUDA to TF32, and a TPU to bfloat16."""
 _MOST_STRIDE_NOTES = 8
 
 
@@ -78,9 +79,9 @@ class _NoGraph:
 
 
 class DirectCheck:
-    def __init__(self, device: str, ledger: Ledger) -> None:
+    def __init__(self, device: str, hardware: Callable[[], str], ledger: Ledger) -> None:
         self._device, self._ledger, self._twins = device, ledger, Twins(device, ledger)
-        self._notes = 0
+        self._hardware, self._notes = hardware, 0
         self.interrupted = False
         """Set from another thread, to make `check` give up."""
 
@@ -98,8 +99,7 @@ class DirectCheck:
                     self._replay(entry)
 
     def _trace(self, name: str) -> _NoGraph:
-        """Accelerators may round the operands of a product: CUDA to TF32, and a TPU to bfloat16."""
-        narrow = {"cuda": _TF32, "xla": 0.0}.get(self._device, 0.0)
+        narrow = _PRODUCT_EPSILON.get(self._hardware().lower(), 0.0)
         return _NoGraph(narrow if any(part in name for part in _PRODUCTS) else 0.0)
 
     def _replay(self, call: Call) -> None:

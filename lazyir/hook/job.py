@@ -59,6 +59,11 @@ class Watcher:
             raise InputError("the report is ready once the `with lazyir.watch()` block has ended")
         return self._report
 
+    def __str__(self) -> str:
+        from lazyir.render.text import report_text
+
+        return repr(self) if self._report is None else report_text(self._report)
+
     def __enter__(self) -> Watcher:
         if self._watch:
             raise InputError("this watcher is already in use; call lazyir.watch() again for another")

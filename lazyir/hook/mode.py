@@ -1,8 +1,7 @@
 """See every torch call of one thread."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import wraps
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import islice
 from typing import Any
 
@@ -68,20 +67,11 @@ def _shown(method: Callable[..., Any]) -> Callable[..., Any]:
     return shown
 
 
-def _hidden_on_cpu(forward: Callable[..., Any]) -> Callable[..., Any]:
+def _hidden_on_cpu(layer: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
     """These layers give up their fused CPU kernel when any mode is on, and that changes their last bits."""
-
-    @wraps(forward)
-    def hidden(layer: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
-        on_cpu = not layer.training and all(parameter.is_cpu for parameter in islice(layer.parameters(), 1))
-        if not (on_cpu and (mode := _reached())):
-            return forward(layer, *args, **kwargs)
-        with mode.suspended():
-            return forward(layer, *args, **kwargs)
-
-    # `torch.compile` decides by a method's file how to enter a module.
-    hidden.__code__ = hidden.__code__.replace(co_filename=forward.__code__.co_filename)
-    return hidden
+    on_cpu = not layer.training and all(parameter.is_cpu for parameter in islice(layer.parameters(), 1))
+    with mode.suspended() if on_cpu and (mode := _reached()) else nullcontext():
+        return torch.nn.Module._call_impl(layer, *args, **kwargs)
 
 
 @contextmanager
@@ -90,7 +80,7 @@ def _patched() -> Iterator[None]:
         for name in ("__getitem__", "__setitem__") if _SKIPS_INDEXING else ():
             stack.enter_context(replaced(torch.Tensor, name, _shown(getattr(torch.Tensor, name))))
         for layer in (torch.nn.MultiheadAttention, torch.nn.TransformerEncoderLayer, torch.nn.TransformerEncoder):
-            stack.enter_context(replaced(layer, "forward", _hidden_on_cpu(layer.forward)))
+            stack.enter_context(replaced(layer, "_call_impl", _hidden_on_cpu))  # TorchScript reads `forward`.
         yield
 
 

@@ -49,7 +49,7 @@ class Survey:
                 elif value.device.type == self.kind:
                     self.tensors.append(value)
                     self.on_device = True
-                else:
+                elif not value.is_nested:
                     self.structure.append((value.shape, value.dtype))
                     if value.is_cpu and not value.dim() and not torch._C._functorch.is_functorch_wrapped_tensor(value):
                         self._add([value.item()])

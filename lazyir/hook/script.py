@@ -27,15 +27,15 @@ def require_program(target: str, is_module: bool) -> None:
 
 def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
     """Run it as `__main__`, and return the status with which Python would exit."""
-    sys.argv = [target, *arguments]
-    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    sys.argv, path = ["-m" if is_module else target, *arguments], os.path.abspath(target)
+    main = sys.modules["__main__"] = ModuleType("__main__")
     try:
-        if is_module:
-            runpy.run_module(target, run_name="__main__", alter_sys=True)
-        elif pkgutil.get_importer(target):  # A folder or a zip file.
-            runpy.run_path(target, run_name="__main__")
+        if is_module or pkgutil.get_importer(path):  # A folder and a zip file hold a module `__main__`.
+            sys.path[0] = os.getcwd() if is_module else path
+            runpy._run_module_as_main(target, alter_argv=is_module)  # type: ignore[attr-defined]
         else:
-            _run_file(os.path.abspath(target))
+            sys.path[0] = os.path.dirname(os.path.realpath(path))
+            _run_file(path, main)
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
@@ -47,11 +47,10 @@ def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
     return 0
 
 
-def _run_file(path: str) -> None:
+def _run_file(path: str, main: ModuleType) -> None:
     """`runpy.run_path` would put the same spelling in `__file__` and `sys.argv`; Python makes the first absolute."""
     with open(path, "rb") as file:
         code = compile(file.read(), path, "exec", dont_inherit=True)
-    main = sys.modules["__main__"] = ModuleType("__main__")
     runpy._run_code(code, vars(main), mod_name="__main__", script_name=path)  # type: ignore[attr-defined]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from lazyir.findings import Report
-from lazyir.hook.attempt import Attempt
+from lazyir.hook.attempt import Attempt, DeviceFailed
 from lazyir.hook.autograd import Autograd, unfollowed
 from lazyir.hook.calls import Call, Device
 from lazyir.hook.direct import DirectCheck
@@ -49,7 +49,7 @@ class Session:
         self._progress, self._published = progress, -1
         self._mode = Mode(self._call)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"))
-        self._direct = DirectCheck(device.type, self.ledger)
+        self._direct = DirectCheck(device.type, self._hardware, self.ledger)
         self._saver = None
         if options.out:
             self._saver = Saver(options, self.ledger, self.sites, lambda: self.schedule.step, self._hardware)
@@ -92,6 +92,8 @@ class Session:
                 self._conclude(program_ended)
         except KeyboardInterrupt:
             self.ledger.leave("the last calls", "checking them was interrupted")
+        except DeviceFailed as failure:
+            self.ledger.leave("the last calls", f"the device failed to run a graph: {first_line(failure.error)}")
         finally:
             self.detach()
         return self._report()
@@ -170,6 +172,8 @@ class Session:
             self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
         if survey.foreign or not survey.on_device:
             return
+        if self._passes_over(attempt, about, survey):
+            return
         self._before_call()
         recorded = self.recorder.admit(about, survey)
         site = self.sites.here(about.name, with_module=recorded)
@@ -186,8 +190,16 @@ class Session:
         finally:
             self._depth -= 1
 
-    def _before_call(self) -> None:
+    def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
+        """Whether the call is one that must not be looked at."""
         self._use()
+        if transformed := _transformed():
+            reason = "their tensors may be stand-ins, and lazyir's own calls would be seen with them"
+            self.ledger.leave("the calls under torch.func, torch.jit.trace or a dispatch mode", reason)
+        return transformed
+
+    def _before_call(self) -> None:
+        """Catch up with what the device did since the last call."""
 
     def record(self, attempt: Attempt, about: Function, site: Site, survey: Survey) -> Any:
         """Pinning can trace the pending writes to a view, so it happens in the call's scope."""
@@ -325,11 +337,15 @@ class Session:
                 self.recorder.tie(parameters, self.sites.here("Module.to", with_module=False))
 
 
+def _transformed() -> bool:
+    c = torch._C
+    return bool(c._are_functorch_transforms_active() or c._len_torch_dispatch_stack() or c._get_tracing_state())
+
+
 def _routed(action: Callable[..., None]) -> Callable[..., None]:
     def route(*args: Any) -> None:
         if session := SESSIONS.get(threading.get_ident()):
-            with session.ledger.guard("a call"):
-                action(session, *args)
+            _NO_CALL.through(lambda _: action(session, *args), session.failed)
 
     return route
 
@@ -348,4 +364,5 @@ def _following_optimizers() -> AbstractContextManager[None]:
     return replaced(torch.optim.Optimizer, "_optimizer_step_code", _routed(lambda session, _: session.optimized()))
 
 
+_NO_CALL = Attempt(lambda: None, (), {})
 _PATCHES, _OPTIMIZERS = Shared(_patched), Shared(_following_optimizers)

@@ -22,10 +22,14 @@ def capture(*tensors: Any) -> Graph:
         if tensor.device.type != "xla":
             raise InputError(f"tensor {position} is on the device {tensor.device}, which has no lazy graph")
 
+    from lazyir.hook.attempt import DeviceFailed
     from lazyir.hook.xla import Xla
 
     xla = Xla()
-    with torch._C.DisableTorchFunction():
-        xla.wait()
-        graph = xla.lower([xla.node_of(tensor) for tensor in tensors]).graph()
+    try:
+        with torch._C.DisableTorchFunction():
+            xla.wait()
+            graph = xla.lower([xla.node_of(tensor) for tensor in tensors]).graph()
+    except DeviceFailed as failure:
+        raise failure.error from None
     return replace(graph, name="capture")

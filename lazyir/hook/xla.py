@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from threading import local
 from types import FrameType
@@ -12,10 +12,11 @@ from typing import Any, Protocol
 
 import torch
 import torch_xla
+import torch_xla.runtime
 
 from lazyir.errors import InputError
 from lazyir.hook.arrays import array_of, tensor_of
-from lazyir.hook.attempt import Attempt
+from lazyir.hook.attempt import Attempt, DeviceFailed
 from lazyir.hook.calls import Pin, Runs
 from lazyir.hook.lowered import ELIDED, UNREADABLE, Lowered
 from lazyir.hook.patches import replaced
@@ -52,7 +53,25 @@ def _clone(inner: torch.Tensor) -> torch.Tensor:
 
 def _read(tensors: Sequence[torch.Tensor]) -> list[Array]:
     """Only for tensors without a node: any other would be executed, or lose its node."""
-    return [array_of(tensor) for tensor in _C._xla_get_cpu_tensors(tensors)]
+    return [array_of(tensor) for tensor in _to_host(tensors)]
+
+
+def _to_host(tensors: Sequence[torch.Tensor]) -> Sequence[torch.Tensor]:
+    """Reading a tensor that has no buffer would abort the process."""
+    _wait()
+    if any(map(_C._is_placecholder, tensors)):
+        raise InputError("a tensor has no values: it is a placeholder, or its buffer was donated")
+    copies: Sequence[torch.Tensor] = _C._xla_get_cpu_tensors(tensors)
+    return copies
+
+
+def _wait() -> None:
+    """For this thread's device alone: another may be waiting for this one in a collective."""
+    devices = _C._xla_real_devices([_C._xla_get_default_device()])
+    try:
+        _C._xla_wait_device_ops(devices)
+    except RuntimeError as error:
+        raise DeviceFailed(error) from None
 
 
 def ordinal() -> int:
@@ -88,8 +107,6 @@ class Xla:
         self._scopes = _Scopes()
         self._fallbacks: dict[str, int] = {}
         self.fallbacks()
-        self.crowded = False
-        """Other threads drive devices too. They share the counters, and may be waiting for this one in a collective."""
 
     def pin(self, tensor: torch.Tensor, previous: Pin | None = None) -> Pin:
         inner = _current(tensor)
@@ -123,7 +140,7 @@ class Xla:
         inner = _current(tensor)
         if "\nIR: None\n" not in _C._get_xla_tensor_debug_info(inner):
             (inner,) = _C._get_tensors_xla_device_data_node([inner])[1]
-        return _C._xla_get_cpu_tensors([inner])[0]
+        return _to_host([inner])[0]
 
     def is_pending(self, tensor: torch.Tensor) -> bool:
         return bool(_C._check_tensor_need_materialization([_current(tensor)])[0])
@@ -179,14 +196,14 @@ class Xla:
 
     def hardware(self) -> str:
         """`CPU`, `TPU`, `CUDA`, ..."""
-        return str(_C._xla_real_devices([_C._xla_get_default_device()])[0].partition(":")[0])
+        return str(torch_xla.runtime.device_type())
 
     def replicas(self) -> int:
         return max(1, int(_C._xla_get_replication_devices_count()))
 
     def wait(self) -> None:
         """Until then the results of the last sync are placeholders, which cannot be lowered."""
-        _C._xla_wait_device_ops([_C._xla_get_default_device()] if self.crowded else [])
+        _wait()
 
     def lazy_text(self, handles: Sequence[torch.Tensor]) -> str:
         return str(_C._get_xla_tensors_text(handles))
@@ -288,6 +305,9 @@ class Listener(Protocol):
     def prepare(self, run: Callable[[], None], module: torch.fx.GraphModule | None) -> None:
         """The executable for a graph of `torch.compile` is compiled, or found in the cache."""
 
+    def placeholder(self, run: Callable[[], Any]) -> None:
+        """A tensor without values is made."""
+
     def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> None: ...
 
 
@@ -296,7 +316,8 @@ def intercepting(listener: Callable[[], Listener | None]) -> Iterator[None]:
     """Route whatever compiles or runs a graph to the calling thread's `listener()`."""
 
     def routed(name: str, route: Callable[[Listener, Callable[[], Any], Any, FrameType], None]) -> Any:
-        original = getattr(_C, name)
+        if not (original := getattr(_C, name, None)):  # An older release.
+            return nullcontext()
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if not (target := listener()):
@@ -311,5 +332,6 @@ def intercepting(listener: Callable[[], Listener | None]) -> Iterator[None]:
         routed("_xla_sync_multi", lambda to, run, tensors, _: to.sync(run, tensors)),
         routed("_xla_warm_up_cache", lambda to, run, _, caller: to.prepare(run, caller.f_locals.get("xla_model"))),
         routed("_run_cached_graph", lambda to, run, key, caller: to.execute(run, CompiledRun(key, caller))),
+        routed("_xla_create_placeholder_tensor", lambda to, run, *_: to.placeholder(run)),
     ):
         yield

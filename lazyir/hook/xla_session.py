@@ -11,10 +11,13 @@ import torch
 
 from lazyir.findings import Report
 from lazyir.hook.arrays import array_of, numpy_dtype
-from lazyir.hook.calls import Call, Execution, Gradients, Pin, Runs
+from lazyir.hook.attempt import Attempt
+from lazyir.hook.calls import Call, Execution, Gradients, Pin, Runs, Slot
 from lazyir.hook.compiled import Retrace
+from lazyir.hook.functions import Function
 from lazyir.hook.options import Options
 from lazyir.hook.patches import Shared
+from lazyir.hook.recorder import Survey
 from lazyir.hook.session import LONGEST_LOG, MOST_READS, SESSIONS, Session
 from lazyir.hook.settle import Batch, Settler
 from lazyir.hook.sites import Site
@@ -31,6 +34,8 @@ class XlaSession(Session):
         self.xla, self._eager_xla = Xla(), EagerXla()
         super().__init__(options, self.xla, progress)
         self.settler = Settler(options, self.xla, self.recorder, self.sites, self.ledger)
+        self.crowded = False
+        """Other threads drive devices too, and share the counters of executions."""
         self._executions: list[Execution] = []
         self._runs = self.xla.runs()
         self._idle = True
@@ -38,6 +43,8 @@ class XlaSession(Session):
         self._eager = self._debugging = False
         self._unrecorded = False
         """Calls went by whose fallbacks to the CPU must not be put down to the next one."""
+        self._hollow: WeakSet[Slot] = WeakSet()
+        """The placeholders on which torch-xla traces a function, and all that follows from them."""
         self._keys: set[Hashable] = set()
         self._compiled: WeakSet[torch.fx.GraphModule] = WeakSet()
         """The graphs of `torch.compile` that were seen to get an executable of their own, until they first run."""
@@ -48,7 +55,7 @@ class XlaSession(Session):
         super().start()
         if len(sessions := _sessions()) > 1:
             for session in sessions:
-                session.xla.crowded = True
+                session.crowded = True
 
     def _hardware(self) -> str:
         return self.xla.hardware()
@@ -63,7 +70,7 @@ class XlaSession(Session):
     def _conclude(self, program_ended: bool) -> None:
         """A graph with a collective cannot be run again by one replica alone."""
         self.detach()
-        self.settler.conclude(program_ended and not self.xla.crowded and (not self.used or self.xla.replicas() == 1))
+        self.settler.conclude(program_ended and not self.crowded and (not self.used or self.xla.replicas() == 1))
 
     def _interrupt(self) -> None:
         super()._interrupt()
@@ -79,8 +86,19 @@ class XlaSession(Session):
             self._debugging = on
             _DEBUGGING.__enter__() if on else _DEBUGGING.__exit__()
 
+    def placeholder(self, run: Callable[[], Any]) -> None:
+        self._hollow.add(self.recorder.registry.slot(run()))
+
+    def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
+        slot = self.recorder.registry.slot
+        if not (self._hollow and any(slot(tensor) in self._hollow for tensor in survey.tensors)):
+            return super()._passes_over(attempt, about, survey)
+        self.ledger.leave("the calls in the body of a scan or a pure function", "it is traced without values")
+        made = self.recorder.register(attempt())
+        self._hollow.update(map(slot, [*made, *survey.tensors[: about.writes]]))
+        return True
+
     def _before_call(self) -> None:
-        self._use()
         self._count_unseen()
         self._follow_eager_mode()
 
@@ -92,7 +110,7 @@ class XlaSession(Session):
             self.recorder.device = self._eager_xla if self._eager else self.xla
 
     def record(self, *args: Any) -> Any:
-        if self._unrecorded or self.xla.crowded:
+        if self._unrecorded or self.crowded:
             self._unrecorded = False
             self.xla.fallbacks()
         return super().record(*args)
@@ -102,12 +120,12 @@ class XlaSession(Session):
         if self._eager:
             self._new_runs()
             super()._finished(call, result)
-        elif ran := self._new_runs(not self.xla.crowded or _may_have_run(call, bool(fallbacks))):
+        elif ran := self._new_runs(not self.crowded or _may_have_run(call, bool(fallbacks))):
             call.executed = call.random = True
             self._executed(call, result, ran)
         elif not call.outputs:
             self._look_at(call.site, result)
-        if not self.xla.crowded or (call.executed and call.outputs):
+        if not self.crowded or (call.executed and call.outputs):
             self._note_fallbacks(call.site, fallbacks)
 
     def _recorded(self, call: Call) -> None:
@@ -120,7 +138,7 @@ class XlaSession(Session):
 
     def _watched(self, site: Site, read: bool, result: Any) -> None:
         self._unrecorded = True
-        ran = self._new_runs(read or not self.xla.crowded)
+        ran = self._new_runs(read or not self.crowded)
         if self._eager:
             return super()._watched(site, read, result)
         if ran:
@@ -136,7 +154,7 @@ class XlaSession(Session):
 
     def _differentiated(self, site: Site) -> None:
         fallbacks = self.xla.fallbacks()
-        self._note_fallbacks(site, () if self.xla.crowded or self._unrecorded else fallbacks)
+        self._note_fallbacks(site, () if self.crowded or self._unrecorded else fallbacks)
         self._count_unseen()
         if self._eager:
             super()._differentiated(site)
@@ -287,7 +305,7 @@ class XlaSession(Session):
 
     def _judge(self, batch: Batch) -> None:
         """Among other threads the counters cannot say who compiled, but each distinct hash is compiled once."""
-        for execution, known in batch.executions if self.xla.crowded else ():
+        for execution, known in batch.executions if self.crowded else ():
             execution.compiled = known.key not in self._keys
             self._keys.add(known.key)
         self._aside(partial(self.settler.judge, batch))
@@ -302,7 +320,7 @@ class XlaSession(Session):
         ran = now if cleared else Runs(now.cached - earlier.cached, now.compiled - earlier.compiled)
         if not (own and any(ran)):
             return None
-        ran = Runs(1, 0) if self.xla.crowded else ran
+        ran = Runs(1, 0) if self.crowded else ran
         self.ledger.tallies["executions_seen"] += sum(ran)
         self._idle = False
         return ran
@@ -311,7 +329,7 @@ class XlaSession(Session):
         """Dynamo clears the counters as it traces, and puts some of them back."""
         if self.xla.runs() == self._runs:
             return
-        own = not (self.xla.crowded or self._region or _backward_node() == _COMPILED_NODE)
+        own = not (self.crowded or self._region or _backward_node() == _COMPILED_NODE)
         if self._new_runs(own) and self.schedule.in_range and not self.xla.is_eager():
             reason = "they were started by another thread, inside a backward pass, or past torch's Python functions"
             self.ledger.leave("some executions", reason)
@@ -344,7 +362,7 @@ def _listener() -> XlaSession | None:
     if isinstance(own := SESSIONS.get(threading.get_ident()), XlaSession):
         return own
     sessions = _sessions()
-    return sessions[0] if len(sessions) == 1 and not sessions[0].xla.crowded else None
+    return sessions[0] if len(sessions) == 1 and not sessions[0].crowded else None
 
 
 _INTERCEPTION = Shared(partial(intercepting, _listener))

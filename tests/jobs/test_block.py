@@ -59,6 +59,7 @@ def test_an_exception_passes_and_nothing_is_left_behind():
         wrong()
         raise KeyError("mine")
     assert faults(watcher.report) == [ELU]
+    assert str(watcher).startswith("error[wrong-gradient]")
     assert state() == before
     sync()
 
