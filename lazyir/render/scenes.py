@@ -181,8 +181,8 @@ def _ports(
         while place in outline.parent and outline.parent[place] not in around:
             place = outline.parent[place]
         places.setdefault(place, []).append((node, box))
-    remoteness = {place: around.get(outline.parent[place], 0) if place in outline.parent else 0 for place in places}
-    ranked = sorted(places, key=lambda place: (-remoteness[place], -len(places[place])))
+    nearness = {place: around.get(outline.parent[place], 0) if place in outline.parent else 0 for place in places}
+    ranked = sorted(places, key=lambda place: (-nearness[place], -len(places[place])))
     named = ranked if len(ranked) <= _MOST_PORTS else ranked[: _MOST_PORTS - 1]
     stubs = [(_place_name(outline, place), places[place]) for place in named]
     if others := [crossing for place in ranked[len(named) :] for crossing in places[place]]:
