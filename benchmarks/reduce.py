@@ -57,7 +57,7 @@ def activation(fault, h, step, gains):
         case "raises":
             return F.gelu(h.transpose(1, 2).view(-1).view_as(h))
         case "nan":
-            return (h * (h > 0)).sqrt()
+            return (h + 0.5).log()
         case "miscompile":
             return F.gelu(h) * (h.detach() + 100).exp().log().clamp(max=200) / 100
 

@@ -107,7 +107,7 @@ def callees(graph: Graph, node: Node) -> list[str]:
 
 
 def _called(graph: Graph, nodes: Sequence[Node]) -> dict[str, Graph]:
-    todo, found = list(nodes) if graph.computations else [], set()
+    todo, found = list(nodes) if graph.computations else [], set[str]()
     while todo:
         for name in set(callees(graph, todo.pop())) - found:
             found.add(name)

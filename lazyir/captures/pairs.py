@@ -1,6 +1,6 @@
 """Two HLO graphs that are nearly the same: match their instructions, and find where their values part."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from lazyir.captures.cut import border, callees, cut, is_input, result_of, run, values_at
@@ -51,7 +51,7 @@ def parting(own: Graph, other: Graph) -> tuple[Graph, Graph] | None:
     """Of two graphs with one result and the same inputs, the first parts that give different values."""
     programs = resolve(own), resolve(other)
     table: dict[Hashable, int] = {}
-    meanings = [list(_meanings(program, table)) for program in programs]
+    meanings = [_meanings(graph, table) for graph in (own, other)]
     shared = set(meanings[0]) & set(meanings[1])
     homes = [{meaning: Ref(number) for number, meaning in enumerate(side)} for side in meanings]
     varying = _varying(programs[0])
@@ -88,13 +88,19 @@ def _varying(program: Program) -> set[int]:
     return found
 
 
-def _meanings(program: Program, table: dict[Hashable, int]) -> Iterator[int]:
-    """A number for each step, which it shares with those that compute the same from the same parameters."""
-    graph, numbers = program.graph, list[int]()
-    for step in program.steps:
-        node, called = step.node, callees(program.graph, step.node)
-        bodies = tuple(tuple(part.op for part in graph.computations[name].nodes) for name in called)
-        settings = tuple(item for item in node.attrs.items() if f"%{item[1].lstrip('%')}" not in called)
-        key = node.op, node.shape.brief(), settings, bodies, tuple(numbers[arg.step] for arg in step.args)
-        numbers.append(table.setdefault(key, len(table)))
-        yield numbers[-1]
+def _meanings(graph: Graph, table: dict[Hashable, int]) -> list[int]:
+    """A number for each node, which it shares with those that compute the same from the same parameters.
+
+    Neither names nor the order of instructions count, since torch-xla has two printers that differ in both.
+    """
+    bodies: dict[str, int] = {}
+    for name, part in (*graph.computations.items(), ("", graph)):
+        numbers: dict[str, int] = {}
+        for node in part.nodes:
+            called = callees(graph, node)
+            settings = tuple(item for item in node.attrs.items() if f"%{item[1].lstrip('%')}" not in called)
+            reads = tuple(map(bodies.get, called)), tuple(map(numbers.get, node.operands))
+            numbers[node.name] = table.setdefault((node.op, node.shape.brief(), settings, reads), len(table))
+            if node.root is not None:
+                bodies[name] = numbers[node.name]
+    return [numbers[node.name] for node in graph.nodes]

@@ -60,7 +60,8 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
     reports = [c.report for c in checked.values()]
     watched = merged([_own_part(file, c.report, files) for file, c in checked.items() if c.report.coverage])
     parts = [watched, *(report for report in reports if not report.coverage)]
-    results: list[Finding | Unchecked] = [entry for part in parts for entry in (*part.findings, *part.unchecked)]
+    results: list[Finding | Unchecked] = [finding for part in parts for finding in part.findings]
+    results += [entry for part in parts for entry in part.unchecked]
     dumps = [file for file, c in checked.items() if c.graphs and os.path.isfile(file)]
     comparable = with_other_ranks({file for file in dumps if checked[file].comparable}, dumps)
     if len(comparable) > 1:

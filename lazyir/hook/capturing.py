@@ -140,9 +140,7 @@ class Capturer:
                 pair = parting(own, compiled)
                 step = program.find(pair[0].roots[0].name).step if pair else root.step
                 site, segments = self._sites.of((pair[1] if pair else compiled).roots[0]), self._transcript.segments()
-                replay = _attempt(
-                    lambda: replays.of_stale(replays.line_at(self._lines(program), step), site, segments, program)
-                )
+                replay = _attempt(lambda: replays.of_stale(step, site, segments, program, self._sites))
                 capture = replace(capture, replay=replay)
         return capture
 

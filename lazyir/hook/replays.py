@@ -12,9 +12,10 @@ from lazyir.captures.cut import values_at
 from lazyir.captures.functions import SYNC, is_dropout
 from lazyir.findings import Finding
 from lazyir.hook.arrays import array_of, numpy_dtype
+from lazyir.hook.borrowing import with_makers
 from lazyir.hook.mismatch import Mismatch
 from lazyir.hook.options import XLA
-from lazyir.hook.sites import Site
+from lazyir.hook.sites import Site, Sites
 from lazyir.hook.spelling import Unrepeatable, function_name, is_pointwise
 from lazyir.hook.statements import Writer
 from lazyir.hook.transcript import Line, State, Transcript, Variable, identity, past_of, sample_of
@@ -115,25 +116,35 @@ def of_lines(lines: Sequence[Line], program: Program) -> Replay:
     return writer.replay(list(dict.fromkeys([writer.add(line) for line in lines][-1])))
 
 
-def of_stale(line: Line, compiled_at: Site | None, segments: Mapping[int, Sequence[Line]], program: Program) -> Replay:
+def of_stale(
+    step: int, compiled_at: Site | None, segments: Mapping[int, Sequence[Line]], program: Program, sites: Sites
+) -> Replay:
     """The calls whose graph was compiled, and then those that ran its executable.
 
     They are the fewest that have the same functions and shapes, and differ in an argument or in their wiring.
     """
-    earlier = [
-        contexts(other, lines)
-        for lines in segments.values()
-        for other in lines
-        if other.serial < line.serial and compiled_at in (other.site, None) and _outline([other]) == _outline([line])
+    recorded, every = segments.get(program.graph.position, ()), [x for lines in segments.values() for x in lines]
+    line = line_at(recorded, step)
+    alike = [
+        other
+        for other in every
+        if other.serial < line.serial and (compiled_at or other.site)[:2] == other.site[:2]
+        if _outline([other]) == _outline([line])
     ]
-    for own in contexts(line, segments[line.segment]):
-        for compiled in [next(others, None) for others in earlier]:
-            if compiled and _outline(compiled) == _outline(own) and _sketch(compiled) != _sketch(own):
-                second = of_lines(own, program)
-                made = [number for call in second.calls for number in call.results]
-                first = _read_in_turn([compiled], 1 + max([*second.tensors, *made]), list(second.tensors.values()))
-                return replace(second, tensors={**first.tensors, **second.tensors}, calls=[*first.calls, *second.calls])
+    completed = with_makers(line, every, program, sites, _MOST_CONTEXT)
+    for owns in (contexts(line, recorded), contexts(completed[0], completed)):
+        earlier = [contexts(other, segments[other.segment]) for other in alike]
+        for own in owns:
+            for compiled in [next(others, None) for others in earlier]:
+                if compiled and _outline(compiled) == _outline(own) and _sketch(compiled) != _sketch(own):
+                    return _after(compiled, of_lines(own, program))
     raise Unrepeatable("the calls of the graph that was compiled could not be told from these")
+
+
+def _after(compiled: Sequence[Line], second: Replay) -> Replay:
+    made = [number for call in second.calls for number in call.results]
+    first = _read_in_turn([compiled], 1 + max([*second.tensors, *made]), list(second.tensors.values()))
+    return replace(second, tensors={**first.tensors, **second.tensors}, calls=[*first.calls, *second.calls])
 
 
 def of_recompile(finding: Finding, segments: Mapping[int, Sequence[Line]]) -> Replay:

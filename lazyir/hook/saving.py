@@ -45,9 +45,9 @@ class Saver:
             if _key(finding) not in self._outcomes:
                 self._save(finding, partial(self._capturer.of_rule, finding, report.graph_of(finding), timeline))
         for key in self._outcomes.keys() - map(_key, report.findings):
-            if not isinstance(outcome := self._outcomes.pop(key), str):
+            if not isinstance(withdrawn := self._outcomes.pop(key), str):
                 with suppress(OSError):
-                    outcome[0].unlink()
+                    withdrawn[0].unlink()
         findings, unsaved = [], []
         for finding in report.findings:
             outcome = self._outcomes.get(_key(finding))
@@ -76,8 +76,9 @@ class Saver:
             self._outcomes[_key(finding)] = reason
 
     def _versions(self) -> dict[str, str]:
-        loaded = {name: str(sys.modules[name].__version__) for name in ("torch", "torch_xla") if name in sys.modules}
-        versions = {**loaded, "device": self._hardware(), "python": platform.python_version()}
+        packages = [name for name in ("torch", "torch_xla") if name in sys.modules]
+        versions = {name: str(sys.modules[name].__version__) for name in packages}
+        versions |= {"device": self._hardware(), "python": platform.python_version()}
         with suppress(PackageNotFoundError):
             versions["lazyir"] = version("lazyir")
         return versions

@@ -41,8 +41,8 @@ def report_view(report: Report, file: str, focus: str | None = None, depth: int 
 def _capture_of(finding: Finding, name: str, folder: Path) -> Capture:
     """The report may have been copied from another machine, with the captures or their folder beside it."""
     saved = PureWindowsPath(name)
-    for path in filter(os.path.isfile, (folder / saved.name, folder / saved.parent.name / saved.name, name)):
-        capture = reader.read(os.path.normpath(path))
+    paths = map(os.path.normpath, (f"{folder}/{saved.name}", f"{folder}/{saved.parent.name}/{saved.name}", name))
+    for capture in (reader.read(path) for path in paths if os.path.isfile(path)):
         if (capture.finding.rule, capture.finding.source) == (finding.rule, finding.source):
             return capture
     raise InputError(f"its capture {saved.name} was not found; put that beside the report")
