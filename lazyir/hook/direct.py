@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 
@@ -33,6 +34,8 @@ class DirectDevice:
         if tensor.numel() * tensor.element_size() > self._largest:
             pin.lost = f"it has a tensor of more than {self._largest:,} bytes, which exceeds the budget; raise --memory"
         elif not tensor.is_meta:
+            if self.type == "lazy":  # Or each read would run the pending graph again, with new random draws.
+                torch._C._lazy._mark_step("", [], wait=True)
             pin.value = array_of(tensor.detach().cpu())
         return pin
 
@@ -41,7 +44,7 @@ class DirectDevice:
 
     def seed(self) -> Hashable:
         """A backend without a generator of its own draws from the CPU's."""
-        module = getattr(torch, self.type, None)
+        module: Any = getattr(torch, self.type, None)
         states = [torch.get_rng_state(), *([module.get_rng_state()] if hasattr(module, "get_rng_state") else [])]
         return tuple(array_of(state).tobytes() for state in states)
 

@@ -131,7 +131,7 @@ def following_device_threads() -> AbstractContextManager[None]:
 
 
 class _AsRank(partial[Any]):
-    def __call__(self) -> Any:  # type: ignore[override]
+    def __call__(self) -> Any:
         from lazyir.hook.xla import ordinal
 
         rank = Rank(ordinal())

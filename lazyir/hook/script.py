@@ -57,7 +57,8 @@ def _run_file(path: str, main: ModuleType) -> None:
 def _show(error: BaseException) -> None:
     """The program's traceback, without the frames of lazyir and its launcher."""
     if sys.excepthook is not sys.__excepthook__:
-        return sys.excepthook(type(error), error, error.__traceback__)
+        sys.excepthook(type(error), error, error.__traceback__)
+        return
     shown, folder = traceback.TracebackException.from_exception(error), os.path.dirname(__file__)
     shown.stack[:] = [f for f in shown.stack if f.filename not in _LAUNCHERS and os.path.dirname(f.filename) != folder]
     print("".join(shown.format()), end="", file=sys.stderr)

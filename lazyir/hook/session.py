@@ -37,6 +37,8 @@ _MOST_HELD = 64 << 20
 
 SESSIONS: "dict[int, Session]" = {}
 """By thread."""
+_CHECKING = threading.RLock()
+"""One check at a time: each may use the whole memory budget, and `warnings.catch_warnings` is not thread-safe."""
 
 
 class Session:
@@ -63,7 +65,6 @@ class Session:
         """Where the function of `torch.compile` that is running was called."""
         self._followed = False
         """The graphs of that function are seen."""
-        self._checking = threading.Lock()
         self._installed = ExitStack()
         self._engaged: ExitStack | None = None
         self._outside = ExitStack()
@@ -81,7 +82,7 @@ class Session:
         """From another thread or a signal's handler, this only reports what has been found."""
         if self._depth or threading.get_ident() != self._thread:
             self._interrupt()
-            with self._checking:
+            with _CHECKING:
                 self.ledger.leave("the last calls", "the program was stopped before they were checked")
                 return self._report()
         try:
@@ -96,7 +97,8 @@ class Session:
             self.ledger.leave("the last calls", f"the device failed to run a graph: {first_line(failure.error)}")
         finally:
             self.detach()
-        return self._report()
+        with _CHECKING:
+            return self._report()
 
     def detach(self) -> None:
         self._autograd.active = False
@@ -267,7 +269,7 @@ class Session:
         """A thread of its own is free of the program's autocast, modes, grad mode and saved-tensor hooks."""
 
         def locked() -> None:
-            with self._checking:
+            with _CHECKING:
                 check()
 
         with self.ledger.guard("a step"), self._busy(), ThreadPoolExecutor(1, "lazyir") as pool:

@@ -350,7 +350,7 @@ def _may_have_run(call: Call, fell_back: bool) -> bool:
 def _backward_node() -> str | None:
     """The name of the node of a backward pass that is running."""
     node = torch._C._current_autograd_node()
-    return node and node.name()
+    return str(node.name()) if node else None
 
 
 def _sessions() -> list[XlaSession]:

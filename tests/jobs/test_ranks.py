@@ -34,7 +34,7 @@ def train(rank, faulty, steps=3):
         xm.optimizer_step(optimizer, groups=groups)
         mean = xm.all_reduce("sum", loss.detach(), scale=0.5, groups=groups)
         xm.mark_step()
-    sums = [x.sum().item() for x in (mean, weights[0])]
+    sums = mean.item(), weights[0].tolist()
     os.write(1, f"{{rank}} {{sums}}\\n".encode())
 """
 
