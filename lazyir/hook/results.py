@@ -88,7 +88,7 @@ def _unexplained(
     results: Sequence[Result], side: SideGraph, known: Mapping[int, Array], hardware: str, relative: float
 ) -> list[Result]:
     """Those that differ by more than a multiple of how far other ways of rounding move them."""
-    doubtful = [r for r in results if not close(r.device, r.interpreted, relative)]
+    doubtful = [r for r in results if not close(r.device, r.interpreted, relative, _NOISE * side.noise.get(r.step, 0))]
     steps = [result.step for result in doubtful]
 
     def other_runs() -> Iterator[tuple[Sequence[Array] | None, float]]:

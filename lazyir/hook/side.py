@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from lazyir.errors import Error
 from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.lowered import UNREADABLE, Lowered
+from lazyir.hook.tolerance import largest
+from lazyir.interp.compare import errors
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.kernels import Kernel, Precision, at_precision
 from lazyir.interp.loop import Instruction, Listener, Machine
@@ -43,6 +45,8 @@ class SideGraph:
         self.program = resolve(self.graph)
         self.disputed: dict[int, tuple[Hashable, Array]] = {}
         """The steps that have a `trace` finding, with the finding's key and eager's value."""
+        self.noise: dict[int, float] = {}
+        """For some steps, the most that repeating only their own call in float64 has moved an element."""
         self._waiting: dict[int, list[Pin]] = {}
         self.pinned = [ref.step for ref in self.program.roots[0].args] if lowered else []
         for pin, step in zip(pins, self.pinned, strict=True):
@@ -94,7 +98,11 @@ class SideGraph:
         found = self.compute(unknown, values) if unknown else []
         if found is None:
             return None
-        return self.compute(steps, values | dict(zip(unknown, found, strict=True)), "float64")
+        precise = self.compute(steps, values | dict(zip(unknown, found, strict=True)), "float64")
+        for pin, value in zip(pins, precise or (), strict=False):
+            if pin.value is not None and self._epsilons[pin.step]:
+                self.noise[pin.step] = largest(errors(pin.value, value))
+        return precise
 
     def compute(
         self,

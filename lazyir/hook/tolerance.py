@@ -25,7 +25,7 @@ _FORMULA = 4
 """Two formulas for one function may differ by so many times `slack`."""
 _SMALL_PART = 0.05
 _SAMPLE = 509
-_CHUNK = 1 << 16
+_CHUNK = 1 << 15
 
 
 def epsilon_of(*arrays: Array) -> float:
@@ -52,8 +52,10 @@ def largest(*arrays: Array) -> float:
 
 def close(actual: Array, expected: Array, relative: float, absolute: float | Array = 0.0) -> bool:
     """Whether no element is off by more than `absolute` plus `relative` to itself and to a typical element."""
+    if np.array_equal(actual, expected):
+        return True
     if not (relative and epsilon_of(expected)):
-        return bool(np.array_equal(actual, expected) or np.all(errors(actual, expected) <= absolute))
+        return bool(np.all(errors(actual, expected) <= absolute))
     floor = relative * typical(expected) + _TINY
     if isinstance(absolute, np.ndarray):
         return _within(widen(actual), widen(expected), relative, floor + absolute)
