@@ -6,10 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd.function import BackwardCFunction
 
 from lazyir.hook.calls import Call, Derivative
+from lazyir.hook.patches import replaced
 from lazyir.hook.recorder import Recorder
-from lazyir.hook.sites import Sites
+from lazyir.hook.sites import Site, Sites
 
 _OWNER = "lazyir"
 _COMPILED = "CompiledFunctionBackward"
@@ -44,21 +46,41 @@ def _edge(node: Any, index: int) -> Edge:
 
 
 def unfollowed(outputs: Iterable[torch.Tensor]) -> int:
-    """How many nodes of the backward pass from `outputs` belong to no recorded call."""
+    """How many nodes of the backward pass from `outputs` neither belong to a recorded call nor make their own."""
     todo = [tensor.grad_fn for tensor in outputs if tensor.grad_fn]
     seen, count = set(todo), 0
     while todo:
         node = todo.pop()
-        count += bool(node.next_functions) and _OWNER not in node.metadata and node.name() != _COMPILED
+        count += bool(node.next_functions) and _OWNER not in node.metadata and not isinstance(node, BackwardCFunction)
         following = {after for after, _ in node.next_functions if after and after not in seen}
         seen |= following
         todo += following
     return count
 
 
+def following_functions(inside: Callable[[], AbstractContextManager[None]]) -> AbstractContextManager[None]:
+    """Enter `inside` for the backward method of each custom `autograd.Function`, such as a checkpoint's."""
+    original = BackwardCFunction.apply
+
+    def apply(node: BackwardCFunction, *gradients: Any) -> Any:
+        if type(node).__name__ == _COMPILED:
+            return original(node, *gradients)
+        with inside():
+            return original(node, *gradients)
+
+    return replaced(BackwardCFunction, "apply", apply)
+
+
 class Autograd:
-    def __init__(self, recorder: Recorder, sites: Sites, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        self._recorder, self._sites, self._guard = recorder, sites, guard
+    def __init__(
+        self,
+        recorder: Recorder,
+        sites: Sites,
+        guard: Callable[[], AbstractContextManager[None]],
+        fell_back: Callable[[Site], bool],
+    ) -> None:
+        """`fell_back` is asked after each node whether the device computed it on the CPU."""
+        self._recorder, self._sites, self._guard, self._fell_back = recorder, sites, guard, fell_back
         self.active = True
 
     def entries(self, call: Call) -> dict[Edge, int]:
@@ -112,6 +134,7 @@ class Autograd:
                 gradients = derivative.begin()
                 recorder.log.append(gradients)
             gradients.nodes.add(wiring.number)
+            gradients.executed |= self._fell_back(derivative.site)
             gradients.doubt, doubt = "a gradient could not be pinned", gradients.doubt
             for index, position in wiring.incoming:
                 if self._on_device(inputs[index]):

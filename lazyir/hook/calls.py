@@ -132,6 +132,8 @@ class Family:
         """The twins share memory exactly as eager's tensors would."""
         self.blamed = False
         """One of them has a finding, from which later wrong writes to any of them follow."""
+        self.edited = 0
+        """When one of them was last written through `.data`, which autograd does not notice."""
 
     @staticmethod
     def join(first: Slot, second: Slot) -> None:
@@ -139,6 +141,7 @@ class Family:
         if small is not large:
             large.faithful &= small.faithful
             large.blamed |= small.blamed
+            large.edited = max(large.edited, small.edited)
             for member in small.members:
                 member.family, large.members[member] = large, None
 
@@ -221,6 +224,8 @@ class Forward(NamedTuple):
     call: Call
     windows: dict[Slot, tuple[tuple[int, ...], tuple[int, ...], int]]
     """For each of `call.bases`, its sizes, strides and offset within the contiguous base."""
+    time: int
+    """On the clock of `Family.edited`."""
 
 
 @dataclass(eq=False)
@@ -232,7 +237,7 @@ class Derivative:
     doubt: str = "its forward call was not compared"
     """Why `forward` is absent."""
     tangled: bool = False
-    """Gradients reach its nodes by other ways than through its results."""
+    """Gradients also reach its nodes from inside, so that a difference from eager proves nothing."""
     passes: int = 0
     """Backward passes that are logged but not yet compared."""
     latest: Callable[[], Gradients | None] = lambda: None
@@ -255,6 +260,8 @@ class Gradients:
     """With the position of the operand. Those of one operand add up."""
     nodes: set[int] = field(default_factory=set)
     doubt: str = ""
+    executed: bool = False
+    """As for a call."""
     span: range = range(0)
 
     def pins(self) -> Iterator[Pin]:

@@ -23,6 +23,7 @@ DOUBLE: Widening = {
 SINGLE: Widening = dict.fromkeys((torch.bfloat16, torch.float16), torch.float32)
 
 _NO_KERNEL = re.compile(r"not implemented for|not supported on CPU|Could not run|requires compiling|Half on CPU")
+_MOST_VALIDATED = 1 << 14
 _FILLS = {"bernoulli_", "uniform_", "normal_"}
 _MAKES = {"bernoulli", "normal", "rand", "randn", "rand_like", "randn_like"}
 
@@ -86,6 +87,14 @@ def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
             torch.set_default_dtype(current)
 
 
+def _validate(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """Let eager reject a random op's arguments, by running it on small copies with a generator of its own."""
+    small = all(x.numel() <= _MOST_VALIDATED for x in leaves(args) if isinstance(x, torch.Tensor))
+    if small and any(part.name == "generator" and part.kwarg_only for part in op._schema.arguments):
+        args, kwargs = map_leaves((args, kwargs), lambda x: x.clone() if isinstance(x, torch.Tensor) else x)
+        op(*args, **kwargs | {"generator": torch.Generator()})
+
+
 class _DeviceDraws(TorchDispatchMode):  # type: ignore[misc]
     """Answers each random op with what the device drew, so the CPU's generator is never touched.
 
@@ -105,6 +114,7 @@ class _DeviceDraws(TorchDispatchMode):  # type: ignore[misc]
         name = op.overloadpacket.__name__  # type: ignore[attr-defined]
         if torch.Tag.nondeterministic_seeded not in op.tags:  # type: ignore[attr-defined]
             return op(*args, **kwargs)
+        _validate(op, args, kwargs)
         if name in _FILLS:
             return args[0].copy_(self._next(args[0]))
         if name in _MAKES:

@@ -1,6 +1,7 @@
 """Compare the gradients that left a call with eager's vector-Jacobian product of that call alone."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 
 import numpy as np
@@ -10,11 +11,15 @@ from lazyir.hook import eager
 from lazyir.hook.arrays import array_of, numpy_dtype, tensor_of
 from lazyir.hook.calls import Forward, Gradients, Pin, Trace
 from lazyir.hook.eager import Incomparable, value_of
-from lazyir.hook.latitude import leaves_open
+from lazyir.hook.latitude import UNDECIDED, UNSEEN, follows_from_drift, leaves_open
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Mismatch
-from lazyir.hook.tolerance import epsilon_of, judge
+from lazyir.hook.tolerance import close, epsilon_of, judge, slack
+from lazyir.interp.nonfinite import all_finite
 from lazyir.ops.dtypes import Array, convert, widen
+
+_TANGLED = "gradients reach the inside of this call by a way that lazyir cannot follow"
+_NUDGE = 1e-9
 
 
 def check_gradients(gradients: Gradients, trace: Trace, device: str, ledger: Ledger) -> None:
@@ -23,11 +28,13 @@ def check_gradients(gradients: Gradients, trace: Trace, device: str, ledger: Led
     for position, pin in gradients.outgoing:
         outgoing.setdefault(position, []).append(pin)
     try:
-        if derivative.tangled or not gradients.incoming:
-            raise Incomparable("gradients reach the inside of this call by a way that lazyir cannot follow")
+        if not gradients.incoming:
+            raise Incomparable(_TANGLED)
         if gradients.doubt or not derivative.forward:
             raise Incomparable(gradients.doubt or derivative.doubt)
         mismatch = _compare(gradients, derivative.forward, outgoing, trace, device) if outgoing else None
+        if mismatch and derivative.tangled:
+            raise Incomparable(_TANGLED)
     except Incomparable as reason:
         ledger.skip(derivative.site, str(reason), len(outgoing))
     else:
@@ -72,17 +79,39 @@ def _compare(
         verdict = judge(actual, expected[position], epsilon, both_in_double, operands)
         if verdict == "same":
             continue
+        if call.executed or gradients.executed:
+            if call.segment != trace.segment:
+                raise Incomparable(UNSEEN)
+            if follows_from_drift(actual, expected[position], known, trace):
+                continue
         if verdict == "undecided":
-            raise Incomparable(
-                "it differs slightly, and cannot be repeated in float64 to tell whether that is rounding"
-            )
+            raise Incomparable(UNDECIDED)
         if leaves_open(call, operands[len(gradients.incoming) :]):
             raise Incomparable("it depends on a choice that PyTorch leaves open")
-        if call.executed:
-            raise Incomparable("the device computed it from its own values of the operands, which lazyir did not see")
-        aspect = "precision" if verdict == "imprecise" else "values"
-        return Mismatch(aspect, call, slot, pins[0], actual, expected[position], gradients=gradients)
+        if any(other.family and other.family.edited > forward.time for other in (*call.operands, *call.results)):
+            raise Incomparable("a tensor of its forward call was changed through `.data` before the backward pass")
+        mismatch = Mismatch("values", call, slot, pins[0], actual, expected[position], gradients=gradients)
+        if verdict == "imprecise":
+            return replace(mismatch, aspect="precision")
+        kink = _is_subgradient(actual, gradients, forward, position, device, epsilon)
+        return replace(mismatch, aspect="kink") if kink else mismatch
     return None
+
+
+def _is_subgradient(
+    actual: Array, gradients: Gradients, forward: Forward, position: int, device: str, epsilon: float
+) -> bool:
+    """Whether `actual` lies between eager's gradients just below and just above the operand."""
+    if actual.dtype.kind == "c" or not all_finite(actual):
+        return False
+    try:
+        below, above = (
+            _product(gradients, forward, [position], device, eager.DOUBLE, nudge)[position]
+            for nudge in (-_NUDGE, _NUDGE)
+        )
+    except Incomparable:
+        return False
+    return close(actual, np.clip(widen(actual), np.minimum(below, above), np.maximum(below, above)), slack(epsilon))
 
 
 def _total(parts: Sequence[Array]) -> Array:
@@ -90,12 +119,19 @@ def _total(parts: Sequence[Array]) -> Array:
 
 
 def _product(
-    gradients: Gradients, forward: Forward, positions: Sequence[int], device: str, widening: eager.Widening
+    gradients: Gradients,
+    forward: Forward,
+    positions: Sequence[int],
+    device: str,
+    widening: eager.Widening,
+    nudge: float = 0.0,
 ) -> dict[int, Array]:
-    """Eager's gradient for the operand at each of `positions`."""
+    """Eager's gradient for the operand at each of `positions`, once `nudge` is added to those operands."""
     call = forward.call
     tensors = eager.copies(call, widening)
     inputs = [tensors[call.bases.get(slot, slot)].requires_grad_() for slot in (call.operands[n] for n in positions)]
+    for tensor in inputs if nudge else ():
+        tensor.data += nudge
     try:
         with torch.enable_grad():
             for slot in call.written:
@@ -109,12 +145,16 @@ def _product(
                 tensor_of(value_of(pin), output.dtype)
                 for pin, output in zip(gradients.incoming.values(), outputs, strict=True)
             ]
+            for output, seed in zip(outputs, seeds, strict=True) if gradients.derivative.tangled else ():
+                output.register_hook(lambda _, seed=seed: seed)  # It includes what the other results send back.
             found = torch.autograd.grad(outputs, inputs, seeds, allow_unused=True)
     except Incomparable:
         raise
     except Exception as error:
         raise Incomparable(f"eager PyTorch cannot differentiate it: {eager.first_line(error)}") from None
     return {
-        position: array_of(torch.zeros_like(tensor) if gradient is None else gradient.to_dense())
+        position: array_of(
+            torch.zeros_like(tensor) if gradient is None or gradient._is_zerotensor() else gradient.to_dense()
+        )
         for position, tensor, gradient in zip(positions, inputs, found, strict=True)
     }

@@ -1,10 +1,11 @@
-"""Results that PyTorch leaves open, so that two correct devices may differ."""
+"""Differences that prove no fault: what PyTorch leaves open, and what follows from values that lazyir did not see."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from lazyir.hook.calls import Call
+from lazyir.hook.calls import Call, Pin, Slot, Trace
+from lazyir.hook.eager import Incomparable, value_of
 from lazyir.hook.tolerance import close, epsilon_of, slack
 from lazyir.ops.dtypes import Array, widen
 
@@ -12,6 +13,24 @@ UNINITIALISED = frozenset(["empty", "empty_like", "empty_strided", "empty_permut
 _SELECTS = ("sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode")
 _FACTORS = ("svd", "qr", "eig", "eigh", "symeig", "geqrf", "svd_lowrank", "pca_lowrank")
 _SCATTERS = ("scatter", "index_copy", "index_put", "put", "__setitem__", "max_unpool1d", "max_unpool2d", "max_unpool3d")
+_DRIFT = 1e-3
+
+UNSEEN = "the device computed it from its own values of the operands, which lazyir did not see"
+UNDECIDED = "it differs slightly, and cannot be repeated in float64 to tell whether that is rounding"
+
+
+def follows_from_drift(actual: Array, expected: Array, operands: Iterable[Pin], trace: Trace) -> bool:
+    """For a call that made the device compute its operands, and so started from the device's rounding of them.
+
+    False if that rounding is the interpreter's, and True if it explains the difference. Otherwise nobody can tell.
+    """
+    rounded = [pin for pin in operands if trace.drifts([pin])]
+    exact = trace.precisely(rounded, [range(max(pin.step for pin in rounded) + 1)], ()) if rounded else []
+    if exact is not None and all(close(value_of(pin), x, 0) for pin, x in zip(rounded, exact, strict=True)):
+        return False
+    if close(actual, expected, max(_DRIFT, slack(epsilon_of(expected)))):
+        return True
+    raise Incomparable(UNSEEN)
 
 
 def excuse(call: Call, actual: Array, expected: Array, operands: Sequence[Array]) -> str | None:
@@ -69,3 +88,15 @@ def leaves_open(call: Call, operands: Sequence[Array]) -> bool:
     """Whether the gradient of `call` may depend on such a choice, even though its results did not show one."""
     name = call.about.name.removeprefix("linalg_")
     return name in _SELECTS and np.unique(widen(operands[0])).size < operands[0].size
+
+
+def is_biased_variance(call: Call, slot: Slot, actual: Array, expected: Array) -> bool:
+    """Whether a norm's running statistic is exactly what the biased estimate of the variance would make it."""
+    if not call.about.name.endswith(("batch_norm", "instance_norm")) or slot in call.results:
+        return False
+    args, kwargs = call.arguments
+    momentum = kwargs.get("momentum", next((arg for arg in args if isinstance(arg, float)), 0.1))
+    shape = call.before[call.operands[0]].shape
+    count = np.prod(shape[2:]) * (1 if "instance" in call.about.name else shape[0])
+    kept = widen(value_of(call.before[slot])) * (1 - momentum)
+    return close(actual, kept + (widen(expected) - kept) * (count - 1) / count, 4 * slack(epsilon_of(actual)))

@@ -15,9 +15,10 @@ from lazyir.ops.dtypes import Array
 class Mismatch:
     """The traced graph and eager PyTorch disagree on one call."""
 
-    aspect: Literal["values", "precision", "shape", "sizes", "type", "alias", "raises", "answers"]
-    """`sizes`: a write left `.shape` behind, though the values have the right one. `alias`: the call is a write, and
-    `slot` is another tensor. `raises` and `answers`: only eager does so."""
+    aspect: Literal["values", "precision", "kink", "variance", "shape", "sizes", "type", "alias", "raises", "answers"]
+    """`kink`: another subgradient. `variance`: a running variance is the biased one. `sizes`: a write left `.shape`
+    behind, though the values have the right one. `alias`: the call is a write, and `slot` is another tensor. `raises`
+    and `answers`: only eager does so."""
     call: Call
     slot: Slot | None = None
     """The tensor that differs; for a gradient, the operand whose gradient does."""

@@ -6,7 +6,7 @@ This is all that a device needs whose values can be read as they are made. `XlaS
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ import torch
 
 from lazyir.findings import Report
 from lazyir.hook.attempt import Attempt, DeviceFailed
-from lazyir.hook.autograd import Autograd, unfollowed
+from lazyir.hook.autograd import Autograd, following_functions, unfollowed
 from lazyir.hook.calls import Call, Device
 from lazyir.hook.direct import DirectCheck
 from lazyir.hook.dynamo import following_regions, graph_breaks
@@ -50,7 +50,7 @@ class Session:
         """The program has made a call on the device."""
         self._progress, self._published = progress, -1
         self._mode = Mode(self._call)
-        self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"))
+        self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"), self._fell_back)
         self._direct = DirectCheck(device.type, self._hardware, self.ledger)
         self._saver = None
         if options.out:
@@ -174,6 +174,10 @@ class Session:
             self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
         if survey.foreign or not survey.on_device:
             return
+        if torch._C._are_functorch_transforms_active():
+            self._use()
+            self.recorder.forget()
+            return self.ledger.leave("the calls inside vmap, grad and the rest of torch.func", "they are not recorded")
         if self._passes_over(attempt, about, survey):
             return
         self._before_call()
@@ -294,12 +298,20 @@ class Session:
         if recorded and self.schedule.due:
             with self.ledger.guard("a backward pass"):
                 missed = unfollowed(leaf for leaf in leaves(attempt.args[:1]) if isinstance(leaf, torch.Tensor))
-                reason = "they were not made by a recorded torch call, as in a custom autograd.Function or a checkpoint"
+                reason = "they were not made by a recorded torch call, as in a second derivative"
                 self.ledger.skip(site._replace(gradient=True), reason, missed * self.recorder.from_start)
         with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
             result = attempt()
         self.recorder.register(result)
         self._differentiated(site._replace(gradient=True))
+
+    def _fell_back(self, site: Site) -> bool:
+        """Whether the part of a backward pass that has just ended was computed on the CPU."""
+        return False
+
+    def inside_backward(self) -> AbstractContextManager[None]:
+        """The mode is off while `backward` runs, as it is inside any call."""
+        return self._mode.engaged() if self._engaged and self._depth else nullcontext()
 
     def _differentiated(self, site: Site) -> None:
         """A backward pass has ended."""
@@ -357,8 +369,13 @@ def _patched() -> Iterator[None]:
     untied = _routed(lambda session, parameters: session.untied(parameters))
     swapping = _routed(lambda session, tensor: session.recorder.registry.drop(tensor))
     crossed = _routed(lambda session, inward: session.crossed(inward))
-    with following_modules(untied, swapping), following_regions(crossed):
+    with following_modules(untied, swapping), following_regions(crossed), following_functions(_inside_backward):
         yield
+
+
+def _inside_backward() -> AbstractContextManager[None]:
+    session = SESSIONS.get(threading.get_ident())
+    return session.inside_backward() if session else nullcontext()
 
 
 def _following_optimizers() -> AbstractContextManager[None]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from lazyir.hook.calls import Call, Execution, Gradients, Pin
+from lazyir.hook.eager import first_line
 from lazyir.hook.gradients import check_gradients
 from lazyir.hook.history import History, Known
 from lazyir.hook.ledger import Ledger
@@ -21,6 +22,7 @@ from lazyir.hook.side import Entry, SideGraph
 from lazyir.hook.sites import Sites
 from lazyir.hook.tolerance import nearly
 from lazyir.hook.twins import Twins, abandon
+from lazyir.hook.wording import unlowerable
 from lazyir.hook.xla import Xla
 from lazyir.ir.bulk import no_cycle_collection
 
@@ -87,7 +89,10 @@ class Settler:
                 self._kept += 1
                 self._lower_pins(batch)
         except Exception as error:
-            self._ledger.failed("lowering a step", error)
+            if site := self._sites.within(first_line(error)):
+                self._ledger.add(unlowerable(site, str(error)))
+            else:
+                self._ledger.failed("lowering a step", error)
             batch.refusal = "its graph could not be lowered"
         finally:
             for pin in pins:

@@ -81,7 +81,11 @@ class Sites:
 
     def of(self, node: Node) -> Site | None:
         """The site that traced `node`."""
-        numbers = _SCOPE.findall(node.scope)
+        return self.within(node.scope)
+
+    def within(self, scope: str) -> Site | None:
+        """The innermost site that `scope` names."""
+        numbers = _SCOPE.findall(scope)
         return self._sites[int(numbers[-1])] if numbers and int(numbers[-1]) < len(self._sites) else None
 
     def _owner(self, code: CodeType) -> int:

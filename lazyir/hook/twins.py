@@ -15,24 +15,27 @@ from lazyir.hook import eager
 from lazyir.hook.arrays import array_of, fill, numpy_dtype, tensor_of
 from lazyir.hook.calls import Call, Divergence, Family, Forward, Pin, Slot, Trace
 from lazyir.hook.eager import Incomparable, value_of
-from lazyir.hook.latitude import UNINITIALISED, excuse
+from lazyir.hook.latitude import UNDECIDED, UNINITIALISED, excuse, follows_from_drift, is_biased_variance
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Mismatch
 from lazyir.hook.tolerance import close, epsilon_of, judge
 from lazyir.ops.dtypes import Array, convert
 
 _SEES_STORAGE = ("as_strided", "set_", "resize")
-_DRIFT = 1e-3
 
 Tensors = Mapping[Slot, torch.Tensor]
 
 
 class Twins:
     def __init__(self, device: str, ledger: Ledger) -> None:
-        self._device, self._ledger = device, ledger
+        self._device, self._ledger, self._time = device, ledger, 0
 
     def replay(self, call: Call, trace: Trace) -> None:
         call.segment = trace.segment
+        self._time += 1
+        for slot in call.written:
+            if slot.family and (call.about.name == ".data =" or _is_data(slot)):
+                slot.family.edited = self._time
         if not (call.outputs or call.raised):
             return self._read(call)
         try:
@@ -71,6 +74,8 @@ class Twins:
         _distrust(slot.family)
 
     def _compare(self, call: Call, trace: Trace) -> Mismatch | None:
+        if any(slot.twin is None and value_of(pin).shape != pin.shape for slot, pin in call.before.items()):
+            raise Incomparable("an earlier call left an operand with a wrong `.shape`")
         twins = {slot: _load(slot, pin) for slot, pin in call.before.items()}
         versions = {slot: twin._version for slot, twin in twins.items()}
         stored = twins[call.written[0]].untyped_storage().nbytes() if call.written else 0
@@ -103,7 +108,7 @@ class Twins:
                 return mismatch
         if call.derivative and windows is not None:
             kept = replace(call, derivative=None, after=call.after if call.random else {})
-            call.derivative.forward = Forward(kept, windows)
+            call.derivative.forward = Forward(kept, windows, self._time)
         elif call.derivative:
             call.derivative.doubt = "it writes to a view whose place in its base is not known"
         return None
@@ -125,6 +130,8 @@ class Twins:
 
     def _in_double(self, call: Call) -> dict[Slot, Array]:
         if any(slot.wrong for slot in call.operands) or any(name in call.about.name for name in _SEES_STORAGE):
+            return {}
+        if call.written and _shares_memory(call):
             return {}
         try:
             tensors = eager.copies(call, eager.DOUBLE)
@@ -163,16 +170,14 @@ class Twins:
             if slot in call.outputs:
                 slot.wrong = None
             return None
-        if call.executed and trace.drifts(call.before.values()):
-            if close(actual, expected, _DRIFT):
-                return None
-            raise Incomparable("the device computed it from its own values of the operands, which lazyir did not see")
+        if call.executed and follows_from_drift(actual, expected, call.before.values(), trace):
+            return None
         if verdict == "undecided" and not any(operand.wrong for operand in call.operands):
-            raise Incomparable(
-                "it differs slightly, and cannot be repeated in float64 to tell whether that is rounding"
-            )
+            raise Incomparable(UNDECIDED)
         if reason := excuse(call, actual, expected, operands):
             raise Incomparable(reason)
+        if is_biased_variance(call, slot, actual, expected):
+            return self._ledger.mismatch(Mismatch("variance", call, slot, pin, actual, expected.copy()))
         self._doubt_storage(call)
         return Mismatch("precision" if verdict == "imprecise" else "values", call, slot, pin, actual, expected.copy())
 
@@ -203,6 +208,20 @@ def abandon(call: Call) -> None:
         slot.guessed = slot.family is not None
         if slot.family:
             _distrust(slot.family)
+
+
+def _is_data(slot: Slot) -> bool:
+    """Whether the tensor is some `x.data`, or a view of one."""
+    while slot.origin and slot.origin.site.name != ".data":
+        slot = slot.origin.operands[0]
+    return slot.origin is not None
+
+
+def _shares_memory(call: Call) -> bool:
+    """Whether `call` writes to the memory of another operand, which separate copies of the operands would not show."""
+    twins = [slot.twin for slot in call.operands if slot not in call.written and slot.twin is not None]
+    written = [slot.twin for slot in call.written if slot.twin is not None]
+    return any(np.shares_memory(array_of(target), array_of(twin)) for target in written for twin in twins)
 
 
 def _distrust(family: Family) -> None:

@@ -1,13 +1,13 @@
 """Put mismatches into words."""
 
 import linecache
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from lazyir.findings import Finding, Severity, Stage
-from lazyir.hook.calls import Call
 from lazyir.hook.mismatch import Mismatch
 from lazyir.hook.sites import Site
 from lazyir.hook.tolerance import close, epsilon_of, slack, typical
@@ -16,6 +16,7 @@ from lazyir.interp.values import index_text, number_text
 from lazyir.ops.dtypes import Array, shape_of, widen
 
 _SHOWN = 8
+_LONGEST_ERROR = 300
 _MOST_OPERANDS = 4
 _REWRITE = "compute this with other ops until torch-xla is fixed, and report it at github.com/pytorch/xla"
 _ELSEWHERE = "compute this with other ops or on the CPU, and report it to the backend's makers"
@@ -117,7 +118,7 @@ def _describe(mismatch: Mismatch) -> Finding:
         return finding_at(site, "wrong-result", "note", message, *lines, details=details)
     if mismatch.aspect == "shape" and mismatch.pin and mismatch.pin.shape != mismatch.actual.shape:
         lines.append(f"on the device, its `.shape` is {mismatch.pin.shape}")
-    if _is_biased_variance(mismatch):
+    if mismatch.aspect == "variance":
         message = f"{site} updates the running variance with the biased estimate, where eager uses the unbiased one"
         remedy = "it matters only for small batches; to accept it, pass --ignore biased-running-variance"
         return finding_at(site, "biased-running-variance", "warning", message, *lines, remedy=remedy, details=details)
@@ -132,6 +133,10 @@ def _describe(mismatch: Mismatch) -> Finding:
         if len(call.operands) > 1 and mismatch.slot:
             given.append(f"it is the gradient for operand {call.operands.index(mismatch.slot) + 1}")
     message = _headline(mismatch, details)
+    if mismatch.aspect == "kink":
+        lines.append("the function has a corner there, and both values lie between its slopes on either side")
+        remedy = "it matters only if operands often lie exactly on the corner, as zeros and bfloat16 values can"
+        return finding_at(site, "other-subgradient", "warning", message, *lines, *given, remedy=remedy, details=details)
     return finding_at(site, rule, "error", message, *lines, *given, remedy=_REWRITE, details=details)
 
 
@@ -149,6 +154,22 @@ def _headline(mismatch: Mismatch, details: dict[str, Any]) -> str:
         actual, expected = details["actual"] + place, details["expected"]
     verb = "has" if site.gradient else "gives" if mismatch.slot in mismatch.call.results else "leaves"
     return f"{site} {verb} {actual}, where eager PyTorch {verb} {expected}"
+
+
+def unlowerable(site: Site, error: str) -> Finding:
+    """torch-xla raises `error` only at a later sync, and names a node in it and no line."""
+    reason = next((line for line in error.splitlines()[1:] if line.strip()), error)
+    message = f"torch-xla cannot lower {site}, so any sync or read that needs its result raises"
+    return finding_at(site, "device-raises", "warning", message, f"device: {reason[:_LONGEST_ERROR]}", remedy=_REWRITE)
+
+
+def cancelled_variance(site: Site, lines: Sequence[str], details: dict[str, Any]) -> Finding:
+    message = f"{site} loses accuracy on the device, because its operand's mean is large beside its spread"
+    cause = "XLA computes the variance as mean(x * x) - mean(x) ** 2, which cancels"
+    remedy = "subtract the mean from the operand first"
+    return finding_at(
+        site, "lost-precision", "warning", message, *lines, cause, remedy=remedy, stage="compiler", details=details
+    )
 
 
 def with_cause(finding: Finding, known: Finding) -> Finding:
@@ -185,23 +206,3 @@ def _alias(mismatch: Mismatch, lines: list[str], details: dict[str, Any]) -> Fin
     else:
         lines += [f"a view was made by `{view.site.name}`, at {quoted(view.site)}" for _, view in mismatch.views()[-2:]]
     return finding_at(call.site, "wrong-alias", "error", message, *lines, remedy=remedy, details=details)
-
-
-def _is_biased_variance(mismatch: Mismatch) -> bool:
-    """Whether a norm's running statistic is exactly what the biased estimate of the variance would make it."""
-    call, slot = mismatch.call, mismatch.slot
-    if not call.about.name.endswith(("batch_norm", "instance_norm")) or mismatch.gradients or slot in call.results:
-        return False
-    assert slot and mismatch.actual is not None and mismatch.expected is not None
-    earlier, shape = call.before[slot].value, call.before[call.operands[0]].shape
-    if earlier is None or mismatch.aspect != "values":
-        return False
-    count = np.prod(shape[2:]) * (1 if "instance" in call.about.name else shape[0])
-    kept = widen(earlier) * (1 - _momentum(call))
-    biased = kept + (widen(mismatch.expected) - kept) * (count - 1) / count
-    return close(mismatch.actual, biased, 4 * slack(epsilon_of(mismatch.actual)))
-
-
-def _momentum(call: Call) -> float:
-    args, kwargs = call.arguments
-    return float(kwargs.get("momentum", next((arg for arg in args if isinstance(arg, float)), 0.1)))

@@ -152,9 +152,15 @@ class XlaSession(Session):
             if self.settler.lookout.sees(site, value):
                 self.schedule.alert()
 
-    def _differentiated(self, site: Site) -> None:
+    def _fell_back(self, site: Site) -> bool:
         fallbacks = self.xla.fallbacks()
-        self._note_fallbacks(site, () if self.crowded or self._unrecorded else fallbacks)
+        if fallbacks and not (self.crowded or self._unrecorded):
+            self._note_fallbacks(site, fallbacks)
+            self._new_runs()
+        return bool(fallbacks) and not self._eager
+
+    def _differentiated(self, site: Site) -> None:
+        self._fell_back(site)
         self._count_unseen()
         if self._eager:
             super()._differentiated(site)

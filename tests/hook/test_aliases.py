@@ -90,3 +90,12 @@ def test_correct_views_across_steps():
         row.cpu(), base.cpu()
 
     assert_clean(watched(program))
+
+
+def test_a_write_that_overlaps_its_source_is_not_taken_for_rounding():
+    def program():
+        x = ramp(3, 3)
+        x[:, 1:].add_(x[:, :-1])  # here
+        x.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]

@@ -190,3 +190,27 @@ def test_operands_that_are_not_promoted():
 )
 def test_what_pytorch_leaves_open_is_no_alarm(call):
     assert verdicts(watched(lambda: [result.cpu() for result in call()])) == []
+
+
+def test_a_wrong_shape_is_not_reported_again_by_its_readers():
+    def program():
+        values = torch.linalg.svdvals(randn(2, 3, 3))  # here
+        values.detach().cpu()
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases abort")
+def test_a_call_that_cannot_be_lowered_gets_its_line():
+    def program():
+        factors = torch.svd(randn(0, 3))  # here
+        with pytest.raises(RuntimeError, match="while lowering"):
+            factors.V.cpu()
+
+    assert verdicts(watched(program)) == [("device-raises", "here", "trace")]
+
+
+def test_calls_under_a_transform_are_unchecked():
+    report = watched(lambda: torch.vmap(torch.dot)(ramp(2, 3), ramp(2, 3)).cpu())
+    assert verdicts(report) == []
+    assert ["vmap" in entry.what for entry in report.unchecked] == [True]

@@ -1,6 +1,20 @@
 import pytest
 
-from tests.hook.harness import XLA, F, assert_clean, nn, randn, sync, torch, verdicts, watched
+from tests.hook.harness import (
+    VERSION,
+    XLA,
+    F,
+    assert_clean,
+    mark,
+    nn,
+    notes,
+    on_device,
+    randn,
+    sync,
+    torch,
+    verdicts,
+    watched,
+)
 
 pytestmark = pytest.mark.xla
 
@@ -83,4 +97,114 @@ def test_a_custom_function_is_no_false_alarm():
         Reverse.apply(x.tanh()).square().sum().backward()
         x.grad.cpu()
 
+    assert_clean(watched(program))
+
+
+def test_the_calls_in_a_custom_backward_pass_are_checked():
+    class Clip(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            return x * 1
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient / gradient.norm(float("inf"))  # here
+
+    def program():
+        x = randn(4).requires_grad_()
+        (Clip.apply(x) * 3).sum().backward()
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+def test_a_wrong_gradient_inside_a_checkpoint():
+    from torch_xla.utils.checkpoint import checkpoint
+
+    def block(x):
+        return F.elu(x * 2)  # here
+
+    def program():
+        x = randn(7).requires_grad_()
+        checkpoint(block, x).sum().backward()
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-gradient", "here", "trace")]
+
+
+def test_a_known_cause_brings_its_workaround():
+    def program():
+        x = on_device([-3.0, 1.0]).requires_grad_()
+        F.elu(x).sum().backward()
+        x.grad.cpu()
+
+    (finding,) = watched(program).findings
+    assert finding.message == "the gradient of `elu` has -2 at [0], where eager PyTorch has 0.04978707"
+    assert "elu-gradient" in finding.evidence[-1]
+    assert "inplace=True" in finding.remedy
+
+
+def test_another_slope_at_a_corner_is_a_warning():
+    def program():
+        x = on_device([0.0, 1.0, 6.0]).requires_grad_()
+        F.relu6(x).sum().backward()  # here
+        x.grad.cpu()
+
+    report = watched(program)
+    assert verdicts(report) == [("other-subgradient", "here", "trace")]
+    assert report.ok
+
+
+def test_an_operand_that_changes_behind_autograd_is_no_false_alarm():
+    def program():
+        x = randn(3).requires_grad_()
+        loss = (x * x).sum()
+        x.data.mul_(2)
+        loss.backward()
+        x.grad.cpu()
+
     assert verdicts(watched(program)) == []
+
+
+def test_a_call_whose_one_result_feeds_its_other():
+    def program():
+        cell = nn.LSTMCell(3, 2).to(XLA)
+        hidden, state = cell(randn(2, 3))
+        (hidden.sum() + state.square().sum()).backward()
+        sync()
+
+    assert_clean(watched(program))
+
+
+def test_the_gradients_of_a_batch_norm_are_compared_despite_its_running_variance():
+    def program():
+        nn.BatchNorm1d(3).to(XLA)(randn(4, 3).requires_grad_()).exp().sum().backward()
+        sync()
+
+    report = watched(program, ignore=["biased-running-variance"])
+    assert_clean(report)
+    assert report.coverage.counts["gradients_compared"] == 5
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases cannot differentiate it")
+def test_a_fallback_in_the_backward_pass_has_the_forward_line():
+    def program():
+        x = randn(4, 3).requires_grad_()
+        distances = torch.cdist(x.sin(), x * 2)  # here
+        distances.sum().backward()
+        x.grad.cpu()
+
+    report = watched(program)
+    assert_clean(report)
+    assert {(mark(note), note.details["op"]) for note in notes(report, "cpu-fallback")} == {
+        ("here", "aten::_cdist_backward")
+    }
+
+
+def test_a_gradient_that_is_zero_by_construction():
+    def program():
+        x = randn(3).requires_grad_()
+        (x.sgn() + x).sum().backward()
+        x.grad.cpu()
+
+    assert_clean(watched(program))

@@ -90,3 +90,32 @@ def test_a_draw_that_cannot_be_repeated_is_unchecked():
     assert verdicts(report) == []
     assert report.coverage.unchecked == 1
     assert "randperm" in report.unchecked[0].what
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.bernoulli(on_device([0.5, 2.0])),  # here
+        lambda: torch.multinomial(on_device([0.5, -2.0]), 1),  # here
+    ],
+    ids=["bernoulli", "multinomial"],
+)
+def test_a_draw_from_no_distribution_is_caught(draw):
+    assert verdicts(watched(lambda: draw().cpu())) == [("eager-would-raise", "here", "trace")]
+
+
+def test_rounding_that_cancels_only_without_fusion_is_quiet():
+    def program():
+        a, b = randn(64), randn(64)
+        product = a * b
+        (a.neg() * b + product).cpu()
+
+    assert_clean(watched(program))
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases cannot compile a graph afresh")
+def test_a_variance_that_cancels_on_the_device_is_lost_precision():
+    def program():
+        F.layer_norm(randn(3, 16) + 1000, [16]).cpu()  # here
+
+    assert verdicts(watched(program)) == [("lost-precision", "here", "compiler")]
