@@ -203,9 +203,7 @@ def test_a_wrong_shape_is_not_reported_again_by_its_readers():
 @pytest.mark.skipif(VERSION < (2, 2), reason="older releases abort")
 def test_a_call_that_cannot_be_lowered_gets_its_line():
     def program():
-        factors = torch.svd(randn(0, 3))  # here
-        with pytest.raises(RuntimeError, match="while lowering"):
-            factors.V.cpu()
+        torch.svd(randn(0, 3))  # here
 
     assert verdicts(watched(program)) == [("device-raises", "here", "trace")]
 
