@@ -160,7 +160,9 @@ def unlowerable(site: Site, error: str) -> Finding:
     """torch-xla raises `error` only at a later sync, and names a node in it and no line."""
     reason = next((line for line in error.splitlines()[1:] if line.strip()), error)
     message = f"torch-xla cannot lower {site}, so any sync or read that needs its result raises"
-    return finding_at(site, "device-raises", "warning", message, f"device: {reason[:_LONGEST_ERROR].rstrip(': ')}", remedy=_REWRITE)
+    return finding_at(
+        site, "device-raises", "warning", message, f"device: {reason[:_LONGEST_ERROR].rstrip(': ')}", remedy=_REWRITE
+    )
 
 
 def cancelled_variance(site: Site, lines: Sequence[str], details: dict[str, Any]) -> Finding:
