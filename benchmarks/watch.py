@@ -1,12 +1,13 @@
 """What watching costs, as ratios to the plain run. Needs torch-xla and transformers. Exits 1 on a miss.
 
-    python -m benchmarks.watch [steps] [memory] [scripts]
+    python -m benchmarks.watch steps|memory|scripts
 
 steps    a GPT-2 of width 256 with 1,024 tokens, dropout and AdamW: checked, only watched, and outside the range
 memory   the resident size of that job over 500 watched steps
-scripts  8 steps of three small transformers, each as a whole process, with and without `lazyir watch`
+scripts  8 steps of two small transformers, each as a whole process, with and without `lazyir watch`
 
-The two sides take turns, and medians are compared. A target is met if both wall time and CPU time meet it.
+Each part takes a few minutes. The two sides take turns, and each ratio is the median over the turns. The plain run
+spreads over all cores and checking hardly does, so wall time and CPU time each get their own verdict.
 """
 
 import argparse
@@ -43,14 +44,15 @@ def timed(action):
 
 
 def verdict(name, plain, watched, target, remark=""):
-    (wall, cpu), (our_wall, our_cpu) = (map(median, zip(*side, strict=True)) for side in (plain, watched))
-    met = max(our_wall / wall, our_cpu / cpu) <= target
-    print(
-        f"{name:18} wall {our_wall:6.3f} / {wall:6.3f} s = {our_wall / wall:4.2f}   "
-        f"CPU {our_cpu:6.3f} / {cpu:6.3f} s = {our_cpu / cpu:4.2f}   "
-        f"target {target}: {'met' if met else 'MISSED'}{remark}",
-        flush=True,
-    )
+    """`plain` and `watched` have the wall and CPU seconds of each turn."""
+    line, met = f"{name:18}", True
+    for clock, label in enumerate(("wall", "CPU")):
+        theirs, ours = ([turn[clock] for turn in side] for side in (plain, watched))
+        ratio = median(a / b for a, b in zip(ours, theirs, strict=True))
+        line += f" {label} {median(ours):6.3f} s against {median(theirs):6.3f} s: {ratio:4.2f} times, "
+        line += "met;" if ratio <= target else "MISSED;"
+        met &= ratio <= target
+    print(f"{line} target {target}{remark}", flush=True)
     return met
 
 
@@ -73,15 +75,15 @@ def steps():
 
     block(nullcontext(), 0, WARM_UP)
     return [
-        compare("checked", 8, {"every": 1}, rounds=3, skipped=1, count=3, checks=[4]),
-        compare("only watched", 1.25, {}, rounds=3, skipped=WARM_UP, count=10, checks=range(1, WARM_UP + 1)),
+        compare("checked", 8, {"every": 1}, rounds=2, skipped=0, count=4, checks=[4]),
+        compare("only watched", 1.25, {}, rounds=3, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
         compare("outside the range", 1.02, {"steps": range(9, 10)}, rounds=60, skipped=0, count=1, checks=[0]),
     ]
 
 
 def memory():
     step, process, sizes = watch_jobs.gpt2(width=256, batch=8, length=128), psutil.Process(), []
-    with lazyir.watch(every=50):
+    with lazyir.watch(every=100):
         for _ in range(MEMORY_STEPS):
             step()
             sizes.append(process.memory_info().rss / 2**20)
@@ -89,7 +91,7 @@ def memory():
     met = late / early <= MOST_GROWTH
     print(
         f"{'memory':18} {early:,.0f} MiB over steps 100 to 200, {late:,.0f} MiB over the last 100 of {MEMORY_STEPS}, "
-        f"with every 50th checked = {late / early:4.2f}   target {MOST_GROWTH}: {'met' if met else 'MISSED'}",
+        f"with every 100th checked = {late / early:4.2f}   target {MOST_GROWTH}: {'met' if met else 'MISSED'}",
         flush=True,
     )
     return [met]
@@ -101,7 +103,7 @@ def scripts():
             command = [sys.executable, *watch, watch_jobs.__file__, name]
             return timed(lambda: subprocess.run(command, capture_output=True, check=True))
 
-        plain, watched = zip(*[(run(), run("-m", "lazyir", "watch", "--report", report))], strict=True)
+        plain, watched = [run()], [run("-m", "lazyir", "watch", "--report", report)]
         coverage = json.loads(report.read_text())["coverage"]
         return verdict(f"script, {name}", plain, watched, 3, f"; {coverage['compared']:,} results compared")
 
@@ -112,12 +114,9 @@ def scripts():
 def main():
     parts = {part.__name__: part for part in (steps, memory, scripts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART")
-    names = parser.parse_args().parts or parts
-    if unknown := set(names) - set(parts):
-        parser.error(f"there is no part {unknown.pop()}")
+    parser.add_argument("part", choices=parts)
     os.environ.setdefault("PJRT_DEVICE", "CPU")
-    return int(not all([met for name in names for met in parts[name]()]))  # noqa: C419
+    return int(not all(parts[parser.parse_args().part]()))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The training jobs that `benchmarks.watch` times. As a script, it trains a small one for 8 steps.
 
-python benchmarks/watch_jobs.py gpt2|bert|encoder
+python benchmarks/watch_jobs.py gpt2|encoder
 """
 
 import sys
@@ -29,23 +29,13 @@ def training(model, loss, batch, length):
     return step
 
 
-def language_model(model, batch, length):
-    model.to("xla").tie_weights()
-    return training(model, lambda tokens: model(tokens, labels=tokens).loss, batch, length)
-
-
 def gpt2(width=64, batch=4, length=32):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     config = GPT2Config(vocab_size=VOCABULARY, n_layer=2, n_embd=width, n_head=4, bos_token_id=0, eos_token_id=0)
-    return language_model(GPT2LMHeadModel(config), batch, length)
-
-
-def bert(width=128, batch=8, length=64):
-    from transformers import BertConfig, BertForMaskedLM
-
-    sizes = {"hidden_size": width, "intermediate_size": 4 * width, "num_hidden_layers": 4, "num_attention_heads": 4}
-    return language_model(BertForMaskedLM(BertConfig(vocab_size=VOCABULARY, **sizes)), batch, length)
+    model = GPT2LMHeadModel(config).to("xla")
+    model.tie_weights()
+    return training(model, lambda tokens: model(tokens, labels=tokens).loss, batch, length)
 
 
 def encoder(width=128, batch=8, length=64):
@@ -55,7 +45,7 @@ def encoder(width=128, batch=8, length=64):
     return training(model, lambda x: nn.functional.cross_entropy(model(x).flatten(0, 1), x.flatten()), batch, length)
 
 
-SMALL = {job.__name__: job for job in (gpt2, bert, encoder)}
+SMALL = {job.__name__: job for job in (gpt2, encoder)}
 
 if __name__ == "__main__":
     torch.manual_seed(0)

@@ -5,7 +5,8 @@ import re
 import runpy
 import sys
 import sysconfig
-from types import CodeType, FrameType
+from functools import cache
+from types import FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -42,7 +43,6 @@ class Sites:
     """Finds sites, and names each so that a node's scope leads back to it."""
 
     def __init__(self) -> None:
-        self._owners: dict[str, int] = {}
         self._scopes: dict[Site, str] = {}
         self._sites: list[Site] = []
         self._paths: WeakKeyDictionary[Any, dict[int, str]] = WeakKeyDictionary()
@@ -51,7 +51,7 @@ class Sites:
         frame: FrameType | None = sys._getframe(1)
         inner = user = None
         while frame:
-            owner = self._owner(frame.f_code)
+            owner = _owner_of(frame.f_code.co_filename)
             if owner == _LAUNCHER:
                 break
             if owner == _USER:
@@ -66,7 +66,7 @@ class Sites:
         """The frames of the watched program, innermost first."""
         frames = []
         frame: FrameType | None = sys._getframe(1)
-        while frame and (owner := self._owner(frame.f_code)) != _LAUNCHER:
+        while frame and (owner := _owner_of(frame.f_code.co_filename)) != _LAUNCHER:
             if owner != _OWN:
                 frames.append(_source(frame))
             frame = frame.f_back
@@ -74,10 +74,11 @@ class Sites:
 
     def scope(self, site: Site) -> str:
         """The unclosed brace is what makes torch-xla 2.2 and later print a node's attributes."""
-        if site not in self._scopes:
-            self._scopes[site] = f"{{lazyir{len(self._sites)}"
+        name = self._scopes.get(site)
+        if name is None:
+            name = self._scopes[site] = f"{{lazyir{len(self._sites)}"
             self._sites.append(site)
-        return self._scopes[site]
+        return name
 
     def of(self, node: Node) -> Site | None:
         """The site that traced `node`."""
@@ -87,12 +88,6 @@ class Sites:
         """The innermost site that `scope` names."""
         numbers = _SCOPE.findall(scope)
         return self._sites[int(numbers[-1])] if numbers and int(numbers[-1]) < len(self._sites) else None
-
-    def _owner(self, code: CodeType) -> int:
-        owner = self._owners.get(code.co_filename)
-        if owner is None:
-            owner = self._owners[code.co_filename] = _owner_of(code.co_filename)
-        return owner
 
     def _module(self) -> str | None:
         """The running module's path within the outermost running module that holds it."""
@@ -122,6 +117,7 @@ def _source(frame: FrameType) -> Source:
     return Source(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
 
 
+@cache
 def _owner_of(file: str) -> int:
     if file == runpy.run_path.__code__.co_filename:
         return _LAUNCHER
