@@ -52,7 +52,8 @@ def lowering(
         wrong: dict[Hashable, list[tuple[Step, Wrong]]] = {}
         lacking: dict[str, list[Step]] = {}
         for step in program.named(*tests):
-            if step.reading.problem or "op" in step.reading.missing:
+            damaged = step.reading.missing and program.graph.dialect == "hlo"  # HLO prints every attribute.
+            if step.reading.problem or "op" in step.reading.missing or damaged:
                 continue
             verdict = tests[step.reading.name](program, step)
             if isinstance(verdict, Wrong):

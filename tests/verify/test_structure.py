@@ -72,3 +72,9 @@ def test_no_excerpt_of_a_sound_graph_is_a_fault(name):
         report = lazyir.check(lazyir.parse(text[: len(text) * tenths // 10]))
         assert [finding for finding in report.findings if finding.severity != "note"] == []
         assert report.unchecked
+
+
+def test_a_lowering_is_not_judged_on_an_instruction_that_has_lost_an_attribute():
+    lines = "%a = pred[2] parameter(0)", "%no = pred[] constant(false)"
+    scan = "ROOT %b = pred[2] reduce-window(%a, %no), window={size=2 pad=1_0}"
+    assert faults(lazyir.parse("\n".join(["HloModule m", "ENTRY %main {", *lines, scan, "}"]))) == []
