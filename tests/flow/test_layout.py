@@ -35,6 +35,23 @@ def test_pixels_as_tokens_after_a_pool():
     assert (finding.rule, finding.nodes) == ("reinterpreted-layout", ["%2", "%1"])
 
 
+@pytest.mark.parametrize(("between", "count"), [("aten::relu(%1)", 1), ("aten::permute(%1), dims=(0, 2, 3, 1)", 0)])
+def test_an_image_stays_one_through_an_activation_but_not_through_a_permute(between, count):
+    pool = "f32[2,4,4,4] aten::_adaptive_avg_pool2d(%0), output_size=4 4"
+    tokens = "f32[2,16,4] aten::view(%2), output_size=(2, 16, 4)"
+    assert len(faults(lazy(data("f32[2,4,4,4]"), pool, f"f32[2,4,4,4] {between}", tokens))) == count
+
+
+def test_a_convert_is_no_convolution():
+    text = """HloModule m
+    ENTRY %main {
+      %x = f32[2,8,8,8] parameter(0)
+      %narrow = bf16[2,8,8,8] convert(%x)
+      ROOT %rows = bf16[128,8] reshape(%narrow)
+    }"""
+    assert faults(lazyir.parse(text)) == []
+
+
 @pytest.mark.parametrize(("stored", "count"), [("f32[2,3,4,5]", 1), ("f32[2,4,5,3]", 0)])
 def test_channels_last_strides_are_right_only_on_channels_last_data(stored, count):
     view = "f32[2,3,4,5] aten::as_strided(%0), size=(2, 3, 4, 5), stride=(60, 1, 15, 3), storage_offset=0"

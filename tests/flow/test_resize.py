@@ -145,6 +145,8 @@ def test_only_padding_that_reaches_a_result_counts(after, found):
         (["s64[] aten::einsum(%6, %6)"], ["warning"]),
         ([data("pred[5]"), "s64[5] aten::where(%7, %0, %6)"], []),
         (["s64[5] my::kernel(%6)"], []),
+        (["s64[3] aten::constant_pad_nd(%6), pad=(0, -2), value=0"], []),
+        (["(s64[3], s64[2]) aten::split(%6), num_outputs=2, split_sizes=(3, 2), dim=0"], []),
     ],
 )
 def test_padding_that_an_op_computes_on_is_a_warning_unless_the_op_may_drop_it_on_purpose(after, expected):

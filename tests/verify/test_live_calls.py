@@ -112,9 +112,9 @@ def test_the_largest_singular_values_are_right_although_their_shape_is_not():
     assert [finding.severity for finding in faults(lazyir.parse(recording.texts["lazy"]))] == ["warning"]
 
 
-def test_small_constants_may_be_divided_in_floats():
-    recording = record(lambda x: torch.arange(5, device=x.device) // x, COUNTS)
-    assert rules(recording.texts["lazy"]) == []
+@pytest.mark.parametrize("small", [lambda x: torch.arange(5, device=x.device), lambda x: x.topk(2)[1]])
+def test_small_integers_may_be_divided_in_floats(small):
+    assert rules(record(lambda x: small(x) // 2, randn(2, 5)).texts["lazy"]) == []
 
 
 @pytest.mark.parametrize(

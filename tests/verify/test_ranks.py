@@ -108,3 +108,19 @@ def test_a_folder_of_ranks(cli, jobs):
     other_shape, absent = json.loads(done.stdout)["findings"]
     assert (done.exit_code, other_shape["file"]) == (1, "dumps/run.txt.2")
     assert absent["message"].endswith("which rank 3 never joins")
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize("form", ["text", "hlo"])
+def test_collectives_that_torch_xla_traced(form):
+    from tests.xla.harness import torch, torch_xla, xm
+
+    def gathered(size):
+        result = xm.all_gather(torch.ones(size).to(xm.xla_device()), groups=[[0, 1]], pin_layout=False)
+        text = getattr(torch_xla._XLAC, f"_get_xla_tensors_{form}")([result])
+        torch_xla._XLAC._set_all_reduce_token(str(torch_xla._XLAC._xla_get_default_device()), None)
+        return text
+
+    assert check({"job.0": gathered(4), "job.1": gathered(4)}).findings == ()
+    (finding,) = check({"job.0": gathered(4), "job.1": gathered(6)}).findings
+    assert (finding.rule, "f32[6]" in finding.message) == ("collective-mismatch", True)

@@ -86,7 +86,10 @@ class Tracer:
             here, users = program.steps[visit.ref.step], program.users[visit.ref.step]
             self._effort -= (1 + len(users)) * len(visit.spread.blocks or [0])
             if here.node.root is not None or not (users or program.roots or program.graph.truncated):
-                arrivals.append(visit)
+                if len(here.reading.outputs) > 1:
+                    doubt = f"the dump does not show which output of {here.node.name} is a result; use `lazyir watch`"
+                else:
+                    arrivals.append(visit)
             elif not users and program.graph.truncated:
                 doubt = f"the excerpt ends at {here.node.name}; check the whole graph"
             for user in (program.steps[number] for number in dict.fromkeys(reversed(users))):

@@ -6,10 +6,10 @@ import heapq
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from lazyir.ops.program import Program, Step
 from lazyir.verify.provenance.blocks import Blocks, covered_by
+from lazyir.verify.provenance.memo import once_per_program
 from lazyir.verify.provenance.wiring import READS, RESHAPES, UPDATES, wiring
 
 _MOST_KEPT = 8
@@ -91,14 +91,10 @@ def write_back(program: Program, step: Step) -> Step | None:
         step = users[0]
 
 
-_LOSSES: WeakKeyDictionary[Program, Mapping[int, Loss]] = WeakKeyDictionary()
-
-
+@once_per_program
 def losses(program: Program) -> Mapping[int, Loss]:
     """By the number of the growing resize, in order, whether or not its padding is later overwritten."""
-    if program not in _LOSSES:
-        _LOSSES[program] = {loss.grow.number: loss for loss in _find_losses(program)}
-    return _LOSSES[program]
+    return {loss.grow.number: loss for loss in _find_losses(program)}
 
 
 def _find_losses(program: Program) -> Iterator[Loss]:

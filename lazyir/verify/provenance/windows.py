@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
-from weakref import WeakKeyDictionary
 
 from lazyir.findings import Finding
 from lazyir.ops.program import Program, Step
@@ -13,6 +12,7 @@ from lazyir.verify.grouping import likewise
 from lazyir.verify.provenance import evidence
 from lazyir.verify.provenance.blocks import Blocks, covered_by, run, united
 from lazyir.verify.provenance.forward import Tracer, Visit
+from lazyir.verify.provenance.memo import once_per_program
 from lazyir.verify.provenance.origins import origin, subscript
 from lazyir.verify.provenance.wiring import READS, RESHAPES, intended, strided_window, view_of, wiring
 from lazyir.verify.rule import Rule
@@ -69,23 +69,19 @@ class Mismatch(NamedTuple):
         )
 
 
-_MISMATCHES: WeakKeyDictionary[Program, list[Mismatch]] = WeakKeyDictionary()
-
-
+@once_per_program
 def mismatches(program: Program) -> list[Mismatch]:
     """One for each distinct window that fits its storage and may affect a result."""
-    if program not in _MISMATCHES:
-        groups: dict[tuple[Strided, int], list[Step]] = {}
-        for reading, steps in program.by_reading.items():
-            window = strided_window(reading)
-            if window and not window.is_dense and window.end <= reading.inputs[0].size:
-                groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
-        prover = _Prover(program, [step for steps in groups.values() for step in steps])
-        found: list[Mismatch] = []
-        for (window, _), steps in groups.items():
-            found += prover.examine(window, steps, prove=len(found) < evidence.MOST_FINDINGS)
-        _MISMATCHES[program] = found
-    return _MISMATCHES[program]
+    groups: dict[tuple[Strided, int], list[Step]] = {}
+    for reading, steps in program.by_reading.items():
+        window = strided_window(reading)
+        if window and not window.is_dense and window.end <= reading.inputs[0].size:
+            groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
+    prover = _Prover(program, [step for steps in groups.values() for step in steps])
+    found: list[Mismatch] = []
+    for (window, _), steps in groups.items():
+        found += prover.examine(window, steps, prove=len(found) < evidence.MOST_FINDINGS)
+    return found
 
 
 def without_strides(program: Program, name: str) -> list[Step]:

@@ -26,9 +26,10 @@ READS = ("xla::select", "xla::generic_slice", "aten::as_strided", "aten::diagona
 RESHAPES = ("aten::view", "aten::squeeze", "aten::unsqueeze")
 INDEXED_UPDATES = _aten("index_put index_copy index_add index_fill put scatter scatter_add scatter_reduce")
 CHOOSING = INDEXED_UPDATES | _aten(
-    "embedding_bag gather index index_select masked_fill masked_scatter masked_select take where"
+    """constant_pad_nd embedding_bag gather index index_select masked_fill masked_scatter masked_select take tril triu
+    where"""
 )
-"""Values decide which elements they keep, so a program can use them to overwrite or skip some."""
+"""They keep only some elements, so a program can use them to overwrite or skip the others."""
 ELEMENTWISE = {"xla::cast"} | _aten(
     """abs acos acosh add addcdiv addcmul asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not
     bitwise_or bitwise_right_shift bitwise_xor ceil celu clamp clamp_max clamp_min cos cosh div elu eq erf erfc erfinv

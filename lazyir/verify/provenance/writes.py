@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from lazyir.ops.program import Program, Ref, Step
 from lazyir.verify.provenance.blocks import Intricate, covered_by
 from lazyir.verify.provenance.forward import outside
+from lazyir.verify.provenance.memo import once_per_program
 from lazyir.verify.provenance.wiring import UPDATES, wiring
 
 _MOST_RIVALS = 4
@@ -35,14 +35,10 @@ def unused_updates(program: Program) -> list[Step]:
     return [step for step in updates if step.number not in live and _writes(step)]
 
 
-_FORKS: WeakKeyDictionary[Program, Mapping[int, Fork]] = WeakKeyDictionary()
-
-
+@once_per_program
 def forks(program: Program) -> Mapping[int, Fork]:
     """By the number of the update that is left behind."""
-    if program not in _FORKS:
-        _FORKS[program] = {fork.earlier.number: fork for fork in _find_forks(program)}
-    return _FORKS[program]
+    return {fork.earlier.number: fork for fork in _find_forks(program)}
 
 
 def overwrites(later: Step, earlier: Step) -> bool | None:

@@ -8,14 +8,17 @@ from lazyir.ops.program import Program, Reading, Step
 from lazyir.ops.strides import Strided
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.provenance.windows import READ, WRITE
-from lazyir.verify.provenance.wiring import RESHAPES, strided_window, view_of
+from lazyir.verify.provenance.wiring import ELEMENTWISE, RESHAPES, strided_window, view_of
 from lazyir.verify.rule import Results, rule
 
 Dims = tuple[int, ...]
 
 _RESHAPES = (*RESHAPES, "aten::resize", "reshape")
 _SPACE = {3: "HW", 4: "HW", 5: "DHW"}
-_IMAGE_OPS = ("conv", "pool", "upsample", "reduce-window")
+_IMAGE_OPS = ("convolution", "pool", "upsample", "reduce-window")
+_HLO_LAYERS = ("add", "subtract", "multiply", "divide", "maximum", "minimum", "clamp", "tanh", "logistic", "convert")
+_KEEP_ORDER = {*ELEMENTWISE, "aten::native_batch_norm", *_HLO_LAYERS}
+"""What usually stands between a convolution and the next reshape."""
 _LONGEST_CHAIN = 8
 
 
@@ -80,14 +83,29 @@ def _by_sizes(program: Program, step: Step) -> Mixup | None:
     if any(dims == new for _, dims in earlier):
         return None
     for source, old in earlier:
-        in_image_net = any(word in other.reading.name for other in (source, *users) for word in _IMAGE_OPS)
-        for image, other, forward in ((old, new, True), (new, old, False)):
-            if other in _channels_last_forms(image, in_image_net):
+        directions = (old, new, True, _makes_image(program, source)), (new, old, False, any(map(_is_image_op, users)))
+        for image, other, forward, certainly_image in directions:
+            if other in _channels_last_forms(image, certainly_image):
                 names, order = _names(len(image)), _orders(len(image))[not forward]
                 held, taken = names if forward else names[::-1]
                 message = f"a reshape from {list(old)} to {list(new)} reads {held} data as {taken}"
                 return Mixup(source, message, f"if the dimensions are meant to change places, use `permute{order}`")
     return None
+
+
+def _is_image_op(step: Step) -> bool:
+    return any(word in step.reading.name for word in _IMAGE_OPS)
+
+
+def _makes_image(program: Program, step: Step) -> bool:
+    """Whether `step` is a convolution or pool, or a norm or an activation after one."""
+    for _ in range(_LONGEST_CHAIN):
+        if step.reading.name not in _KEEP_ORDER or step.reading.problem:
+            break
+        dims = step.reading.outputs[0].dims
+        whole = [ref for ref in step.args if program.shape_of(ref).dims == dims]
+        step = program.steps[whole[0].step] if whole else step
+    return _is_image_op(step)
 
 
 def _is_reshape(reading: Reading) -> bool:
@@ -143,8 +161,9 @@ RULE = rule(
 
     `x.view(N, H, W, C)` on an NCHW tensor has the right shape but scrambles channels with pixels. So does `as_strided`
     with channels-last strides, since an XLA tensor is row-major whatever its memory format. The rule follows chains of
-    reshapes, in lazy IR and HLO. Next to a convolution or pool it also knows `[N, H*W, C]`, `[N*H*W, C]` and images
-    without a batch. The reshape can be deliberate, so this is a warning. If C, H and W are equal, it leaves no trace.
+    reshapes, in lazy IR and HLO. If a convolution or pool makes or reads the image, it also knows `[N, H*W, C]`,
+    `[N*H*W, C]` and images without a batch. The reshape can be deliberate, so this is a warning. If C, H and W are
+    equal, it leaves no trace.
 
     Use `permute(0, 2, 3, 1)` to reach NHWC and `permute(0, 3, 1, 2)` to return.
     """,

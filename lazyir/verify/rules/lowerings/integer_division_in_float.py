@@ -1,3 +1,5 @@
+import math
+
 from lazyir.ops.dtypes import float_info, is_float, is_integer, numpy_type
 from lazyir.ops.program import Program, Step
 from lazyir.verify.examples import graph
@@ -5,6 +7,9 @@ from lazyir.verify.lowering import Verdict, Wrong, lowering
 from lazyir.verify.operands import integer_range, is_sound, operand, readers
 
 _CASTS = ("xla::cast", "convert")
+_SEARCHES = tuple(
+    f"aten::{name}" for name in ["argmax", "argmin", "kthvalue", "max", "max_pool2d", "max_pool3d", "min", "topk"]
+)
 _ROUNDINGS = ("aten::floor", "aten::trunc", "floor")
 
 
@@ -16,7 +21,7 @@ def _test(program: Program, step: Step) -> Verdict:
     bits = float_info(numpy_type(working)).nmant + 1
     if 8 * numpy_type(source).itemsize <= bits or working == "f64":
         return None
-    if (span := integer_range(operand(program, entry))) and max(map(abs, span)) < 2**bits:
+    if _bound(program, operand(program, entry)) < 2**bits:
         return None
     for rounding in _next(program, step, _ROUNDINGS, past="abs"):
         for back in _next(program, rounding, _CASTS, past="multiply"):
@@ -27,6 +32,16 @@ def _test(program: Program, step: Step) -> Verdict:
                     ((entry, "large integers are rounded here"), (rounding, "rounded"), (back, "converted back")),
                 )
     return None
+
+
+def _bound(program: Program, dividend: Step) -> float:
+    """The largest magnitude of a constant, or of the places that a search among floats returns."""
+    if span := integer_range(dividend):
+        return max(map(abs, span))
+    if is_sound(dividend, "xla::cast") and is_integer(dividend.reading.inputs[0].dtype):
+        dividend = operand(program, dividend)
+    searched = dividend.reading.inputs[0] if is_sound(dividend, *_SEARCHES) else None
+    return searched.size if searched and is_float(searched.dtype) else math.inf
 
 
 def _next(program: Program, step: Step, names: tuple[str, ...], past: str) -> list[Step]:
@@ -53,8 +68,9 @@ RULE = lowering(
     """Integer division is done in float32.
 
     `a // b` and `torch.div` with a rounding mode convert integers to float32, divide, round and convert back. The
-    result is exact only up to 2**24, which flat indices, hashes and token counts exceed. A constant below that, as
-    from `torch.arange`, is not reported if the dump prints its values.
+    result is exact only up to 2**24, which flat indices, hashes and token counts exceed. Values that are known to
+    be smaller are not reported: a constant that the dump prints, and the indices that `topk` or `argmax` finds in a
+    smaller tensor.
     """,
     tests={"aten::div": _test, "divide": _test},
     seen="2.1 and 2.9",
