@@ -10,11 +10,12 @@ import torch
 from lazyir.hook import eager
 from lazyir.hook.arrays import array_of, numpy_dtype, tensor_of
 from lazyir.hook.calls import Forward, Gradients, Pin, Trace
+from lazyir.hook.drift import UNSEEN, follows_from_drift
 from lazyir.hook.eager import Incomparable, value_of
-from lazyir.hook.latitude import UNDECIDED, UNSEEN, follows_from_drift, leaves_open
+from lazyir.hook.latitude import leaves_open
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Mismatch
-from lazyir.hook.tolerance import close, epsilon_of, judge, slack
+from lazyir.hook.tolerance import UNDECIDED, close, epsilon_of, judge, slack
 from lazyir.interp.nonfinite import all_finite
 from lazyir.ops.dtypes import Array, convert, widen
 

@@ -1,11 +1,10 @@
-"""Differences that prove no fault: what PyTorch leaves open, and what follows from values that lazyir did not see."""
+"""Results that PyTorch leaves open, so that two correct devices may differ."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from lazyir.hook.calls import Call, Pin, Slot, Trace
-from lazyir.hook.eager import Incomparable, value_of
+from lazyir.hook.calls import Call
 from lazyir.hook.tolerance import close, epsilon_of, slack
 from lazyir.ops.dtypes import Array, widen
 
@@ -13,24 +12,6 @@ UNINITIALISED = frozenset(["empty", "empty_like", "empty_strided", "empty_permut
 _SELECTS = ("sort", "argsort", "topk", "kthvalue", "median", "nanmedian", "mode")
 _FACTORS = ("svd", "qr", "eig", "eigh", "symeig", "geqrf", "svd_lowrank", "pca_lowrank")
 _SCATTERS = ("scatter", "index_copy", "index_put", "put", "__setitem__", "max_unpool1d", "max_unpool2d", "max_unpool3d")
-_DRIFT = 1e-3
-
-UNSEEN = "the device computed it from its own values of the operands, which lazyir did not see"
-UNDECIDED = "it differs slightly, and cannot be repeated in float64 to tell whether that is rounding"
-
-
-def follows_from_drift(actual: Array, expected: Array, operands: Iterable[Pin], trace: Trace) -> bool:
-    """For a call that made the device compute its operands, and so started from the device's rounding of them.
-
-    False if that rounding is the interpreter's, and True if it explains the difference. Otherwise nobody can tell.
-    """
-    rounded = [pin for pin in operands if trace.drifts([pin])]
-    exact = trace.precisely(rounded, [range(max(pin.step for pin in rounded) + 1)], ()) if rounded else []
-    if exact is not None and all(close(value_of(pin), x, 0) for pin, x in zip(rounded, exact, strict=True)):
-        return False
-    if close(actual, expected, max(_DRIFT, slack(epsilon_of(expected)))):
-        return True
-    raise Incomparable(UNSEEN)
 
 
 def excuse(call: Call, actual: Array, expected: Array, operands: Sequence[Array]) -> str | None:
@@ -56,15 +37,18 @@ def _select_alike(source: Array, actual: Array, expected: Array) -> bool:
         fits = all(picks[0].shape[dim] == size for dim, size in enumerate(source.shape) if dim != axis)
         if fits and all(((x >= 0) & (x < source.shape[axis])).all() for x in picks):
             repeats = (np.diff(np.sort(picks[0], axis), axis=axis) == 0).any()
-            if not repeats and close(*(np.take_along_axis(source, x, axis) for x in picks), 0):
+            if not repeats and close(
+                np.take_along_axis(source, picks[0], axis), np.take_along_axis(source, picks[1], axis), 0
+            ):
                 return True
     return False
 
 
 def _alike_but_for_signs(actual: Array, expected: Array, matrix: Array) -> bool:
     """Each vector's sign is free, and so is the basis of a repeated or zero singular value. Lengths are not."""
+    relative = 64 * slack(epsilon_of(matrix))
     return any(
-        close(*(np.linalg.norm(widen(x), axis=axis) for x in (actual, expected)), 64 * slack(epsilon_of(matrix)))
+        close(np.linalg.norm(widen(actual), axis=axis), np.linalg.norm(widen(expected), axis=axis), relative)
         for axis in (-1, -2)
         if actual.ndim >= -axis
     )
@@ -88,15 +72,3 @@ def leaves_open(call: Call, operands: Sequence[Array]) -> bool:
     """Whether the gradient of `call` may depend on such a choice, even though its results did not show one."""
     name = call.about.name.removeprefix("linalg_")
     return name in _SELECTS and np.unique(widen(operands[0])).size < operands[0].size
-
-
-def is_biased_variance(call: Call, slot: Slot, actual: Array, expected: Array) -> bool:
-    """Whether a norm's running statistic is exactly what the biased estimate of the variance would make it."""
-    if not call.about.name.endswith(("batch_norm", "instance_norm")) or slot in call.results:
-        return False
-    args, kwargs = call.arguments
-    momentum = kwargs.get("momentum", next((arg for arg in args if isinstance(arg, float)), 0.1))
-    shape = call.before[call.operands[0]].shape
-    count = np.prod(shape[2:]) * (1 if "instance" in call.about.name else shape[0])
-    kept = widen(value_of(call.before[slot])) * (1 - momentum)
-    return close(actual, kept + (widen(expected) - kept) * (count - 1) / count, 4 * slack(epsilon_of(actual)))

@@ -15,9 +15,11 @@ import numpy as np
 import torch
 
 from lazyir.hook.arrays import tensor_of
+from lazyir.hook.blame import device_evidence
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.lowered import Lowered
-from lazyir.hook.results import Result, Suspect, device_evidence, first_wrong
+from lazyir.hook.norms import variance_cancels
+from lazyir.hook.results import Result, Suspect, first_wrong
 from lazyir.hook.side import SideGraph
 from lazyir.hook.sites import Sites
 from lazyir.hook.tolerance import close, epsilon_of, slack
@@ -25,7 +27,6 @@ from lazyir.hook.wording import cancelled_variance, contrast
 from lazyir.hook.xla import Xla
 from lazyir.ops.dtypes import Array, convert, numpy_type, xla_type
 
-_CANCELS = 100
 _NOTICEABLE = 2e-3
 _CHILD_SECONDS = 600
 _LOGS = ("XLA_SAVE_TENSORS_FILE", "XLA_METRICS_FILE", "XLA_SAVE_HLO_FILE", "PT_XLA_DEBUG", "PT_XLA_DEBUG_LEVEL")
@@ -45,7 +46,7 @@ def locate(suspect: Suspect, xla: Xla, sites: Sites, ledger: Ledger, program_end
         ledger.prove(device_evidence(site, side, result, "cache", notes))
     elif values and (local := _first_wrong_call(side, values, xla.hardware())):
         site = sites.of(side.graph.nodes[local.step]) or site
-        if not _variance_cancels(side, local.step, values):
+        if not variance_cancels(side, local.step, values):
             notes = ["the graph was compiled afresh, and this call was given the device's own values"]
             ledger.prove(device_evidence(site, side, local, "compiler", notes))
         elif not close(local.device, local.interpreted, _NOTICEABLE):
@@ -84,18 +85,6 @@ def _first_wrong_call(side: SideGraph, values: dict[int, Array], hardware: str) 
                 return result
         known[step] = values[step]
     return None
-
-
-def _variance_cancels(side: SideGraph, step: int, values: dict[int, Array]) -> bool:
-    """Whether the call that ends at `step` normalises an operand whose variance is lost in its squared mean."""
-    known = {number: value for number, value in values.items() if number < step}
-    inside, _ = side.reach([step], lambda number: number not in known)
-    for norm in (part for part in inside if part.reading.name == "batch-norm-training"):
-        if computed := side.compute([norm.number], known, "float64"):
-            _, mean, variance = computed[0]
-            if np.any(mean**2 > _CANCELS * (variance + float(norm.node.attrs["epsilon"]))):
-                return True
-    return False
 
 
 def _fresh(lowered: Lowered | None, xla: Xla, program_ended: bool) -> list[Array] | None:

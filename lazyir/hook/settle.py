@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+from lazyir.hook.blame import explain_nans, stale_evidence
 from lazyir.hook.calls import Call, Execution, Gradients, Pin
 from lazyir.hook.eager import first_line
 from lazyir.hook.gradients import check_gradients
@@ -17,7 +18,7 @@ from lazyir.hook.lowered import Lowered
 from lazyir.hook.options import Options
 from lazyir.hook.probe import locate, retract_refuted
 from lazyir.hook.recorder import Recorder
-from lazyir.hook.results import Result, Suspect, explain_nans, first_wrong, observed, stale_evidence
+from lazyir.hook.results import Result, Suspect, first_wrong, observed
 from lazyir.hook.side import Entry, SideGraph
 from lazyir.hook.sites import Sites
 from lazyir.hook.tolerance import nearly

@@ -15,6 +15,8 @@ from lazyir.ops.dtypes import Array, compact, machine_epsilon, widen
 Verdict = Literal["same", "imprecise", "different", "undecided"]
 """`imprecise`: the formula is right, and the way in which it is evaluated loses the answer."""
 
+UNDECIDED = "it differs slightly, and cannot be repeated in float64 to tell whether that is rounding"
+
 _SINGLE = float(np.finfo(np.float32).eps)
 _TINY = 4 * float(np.finfo(np.float32).tiny)
 """Devices flush smaller numbers to zero."""

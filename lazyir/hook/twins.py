@@ -14,11 +14,13 @@ import torch
 from lazyir.hook import eager
 from lazyir.hook.arrays import array_of, fill, numpy_dtype, tensor_of
 from lazyir.hook.calls import Call, Divergence, Family, Forward, Pin, Slot, Trace
+from lazyir.hook.drift import follows_from_drift
 from lazyir.hook.eager import Incomparable, value_of
-from lazyir.hook.latitude import UNDECIDED, UNINITIALISED, excuse, follows_from_drift, is_biased_variance
+from lazyir.hook.latitude import UNINITIALISED, excuse
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Mismatch
-from lazyir.hook.tolerance import close, epsilon_of, judge
+from lazyir.hook.norms import is_biased_variance
+from lazyir.hook.tolerance import UNDECIDED, close, epsilon_of, judge
 from lazyir.ops.dtypes import Array, convert
 
 _SEES_STORAGE = ("as_strided", "set_", "resize")
@@ -164,7 +166,7 @@ class Twins:
             values = trace.precisely([pin], [call.span], [*call.before.values(), *call.draws, *unchanged])
             return values[0] if values else None, precise().get(slot)
 
-        epsilon = max(trace.epsilon(call.span), epsilon_of(pin.value, expected))
+        epsilon = max(trace.epsilon(call.span), epsilon_of(value_of(pin), expected))
         verdict = judge(actual, expected, epsilon, both_in_double, operands)
         if verdict == "same":
             if slot in call.outputs:
@@ -177,7 +179,8 @@ class Twins:
         if reason := excuse(call, actual, expected, operands):
             raise Incomparable(reason)
         if is_biased_variance(call, slot, actual, expected):
-            return self._ledger.mismatch(Mismatch("variance", call, slot, pin, actual, expected.copy()))
+            self._ledger.mismatch(Mismatch("variance", call, slot, pin, actual, expected.copy()))
+            return None
         self._doubt_storage(call)
         return Mismatch("precision" if verdict == "imprecise" else "values", call, slot, pin, actual, expected.copy())
 

@@ -1,0 +1,83 @@
+"""Name the line behind a wrong or NaN result of the device, and put it into words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lazyir.findings import Finding, Label
+from lazyir.hook.calls import Execution
+from lazyir.hook.history import Known
+from lazyir.hook.ledger import Ledger
+from lazyir.hook.mismatch import Evidence
+from lazyir.hook.results import Result
+from lazyir.hook.side import SideGraph
+from lazyir.hook.sites import Site, Sites
+from lazyir.hook.wording import contrast, finding_at, quoted
+from lazyir.interp.nonfinite import NonFinite, all_finite
+from lazyir.ir import Graph, Node
+from lazyir.ops.dtypes import widen
+from lazyir.ops.program import Ref
+from lazyir.verify.diff import diff
+from lazyir.verify.rules import nan
+
+
+def stale_evidence(execution: Execution, side: SideGraph, result: Result, sites: Sites, *graphs: Known) -> Evidence:
+    """The guilty line is the first at which the graph that was compiled and the one that ran its executable differ."""
+    compiled, own = (known.hlo() for known in graphs)
+    changes = diff(compiled, own)
+    differing = {change.new: change for change in changes.changed} | dict.fromkeys(changes.added)
+    number = next((n for n in sorted(differing) if own.nodes[n].op != "parameter" and sites.of(own.nodes[n])), None)
+    site = (number is not None and sites.of(own.nodes[number])) or execution.site
+    lines = []
+    if number is not None and (change := differing[number]):
+        lines.append(f"the graphs differ at `{own.nodes[number].op}` in {'; '.join(map(str, change.differences))}")
+        if (earlier := sites.of(compiled.nodes[change.old])) and earlier.source != site.source:
+            lines.append(f"the executable was compiled for {quoted(earlier)}")
+    evidence = device_evidence(site, side, result, "cache", lines)
+    return replace(evidence, confused=(compiled, own), roots=[pin.step for pin in execution.roots])
+
+
+def device_evidence(site: Site, side: SideGraph, result: Result, stage: str, notes: Sequence[str] = ()) -> Evidence:
+    node = side.graph.nodes[result.step]
+    lines, details = contrast(result.device, result.interpreted, ("device", "graph"))
+    if stage == "cache":
+        message = f"the graph of {site} ran the executable of another graph that has the same hash"
+        remedy = "make the two graphs differ in a way that is hashed, such as an operand's shape or an extra op"
+        finding = finding_at(site, "stale-executable", "error", message, *lines, *notes, remedy=remedy, stage="cache")
+    else:
+        message = f"the compiled program computes {site} otherwise than its graph says"
+        remedy = "keep the compiler from rewriting it, with xm.optimization_barrier_([operand]), and report it to XLA"
+        finding = finding_at(site, "miscompiled", "error", message, *lines, *notes, remedy=remedy, stage="compiler")
+    finding = _labelled(replace(finding, details={**finding.details, **details}), node, side.graph, "this result")
+    return Evidence(finding, side.graph, node.name, result.device, result.interpreted)
+
+
+def _labelled(finding: Finding, node: Node, graph: Graph, remark: str) -> Finding:
+    return replace(finding, labels=(Label(node.name, remark, 0, node.text),), graph=graph.position)
+
+
+def explain_nans(
+    execution: Execution, results: Sequence[Result], side: SideGraph, sites: Sites, ledger: Ledger
+) -> None:
+    """Name the call that made the first NaN among the device's results. An infinity alone is often meant."""
+    steps = [r.step for r in results if not all_finite(r.device) and np.isnan(widen(r.device)).any()]
+    tracer, refs = NonFinite(side.program), [Ref(step) for step in steps]
+    if not steps or ledger.guilty or side.compute(steps, {}, listeners=[tracer]) is None:
+        return
+    for origin in tracer.origins(refs)[:1]:
+        inherited = origin.step.reading.name == "parameter"
+        if inherited and ledger.has("nan"):
+            return
+        made = nan.finding(side.program, tracer, origin, refs)
+        first_use = (side.graph.nodes[n] for n in side.program.users[origin.step.number][:1] if inherited)
+        site = sites.of(next(first_use, origin.step.node)) or execution.site
+        kind = made.details["kind"]
+        what = f"is given {kind}" if inherited else f"makes {kind}"
+        message = f"{site} {what}, {'which reaches' if kind == 'NaN' else 'and that leads to NaN in'} a result"
+        lines = (f"at step {execution.step}", *made.evidence)
+        finding = finding_at(
+            site, "nan", "warning", message, *lines, remedy=made.remedy, stage=None, details={**made.details}
+        )
+        finding = _labelled(replace(finding, path=made.path), origin.step.node, side.graph, made.labels[0].remark)
+        ledger.prove(Evidence(finding, side.graph, origin.step.node.name))
