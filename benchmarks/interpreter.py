@@ -17,7 +17,6 @@ import torch_xla
 import lazyir
 from benchmarks.workloads import llama, resnet
 from lazyir.interp.binding import bind
-from lazyir.interp.evaluate import evaluate
 from lazyir.interp.loop import Machine
 from lazyir.interp.memory import live_set
 from lazyir.ops.resolve import resolve
@@ -67,7 +66,7 @@ def steady_state(name, step, arguments):
         given, wanted = bind(program, inputs), [program.find(name) for name in names]
         live = live_set(Machine(program).plan(wanted, {ref.step for ref in given}), wanted)
         tracemalloc.start()
-        evaluate(program, given, wanted)
+        lazyir.run(program.graph, inputs, names)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         line = f"{name:7}{form:5} peak {peak >> 20} MiB, live set {live >> 20} MiB: {peak / live:4.2f} times"

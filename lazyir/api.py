@@ -15,6 +15,7 @@ from lazyir.findings import Finding, Report
 from lazyir.interp.binding import Inputs, bind, root_refs
 from lazyir.interp.evaluate import evaluate, evaluate_replicas
 from lazyir.interp.kernels import PRECISIONS, Precision
+from lazyir.interp.memory import detached
 from lazyir.interp.values import leaves
 from lazyir.ir import Dump, Graph, Node, Shape
 from lazyir.ops.declare import TABLE, Kernel, op
@@ -116,8 +117,8 @@ def run(
     program = resolve(_only_graph(graph), _as_printed(attributes))
     wanted = _wanted(program, outputs)
     if inputs is None or isinstance(inputs, Mapping):
-        values = evaluate(program, bind(program, inputs or {}, precision), wanted, precision=precision, guess=guess)
-        return [np.array(x) for x in leaves(*values)]
+        bound = bind(program, inputs or {}, precision)
+        return detached(evaluate(program, bound, wanted, precision=precision, guess=guess), bound.values())
     if not (isinstance(inputs, Sequence) and inputs and all(isinstance(replica, Mapping) for replica in inputs)):
         raise InputError(
             "inputs are a dict by input number, such as {0: x}, or a list with such a dict for each replica"

@@ -7,7 +7,7 @@ from threading import Barrier, BrokenBarrierError
 from lazyir.errors import InputError
 from lazyir.interp.kernels import Precision
 from lazyir.interp.loop import Listener, Machine
-from lazyir.interp.memory import live_set, require_memory
+from lazyir.interp.memory import is_small, live_set, require_memory
 from lazyir.ops.program import INPUT_OPS, Program, Ref, Value
 
 
@@ -72,5 +72,6 @@ def _run(machine: Machine, given: Mapping[Ref, Value], wanted: Sequence[Ref]) ->
         raise InputError(
             f"{program.graph.place_of(absent[0])} is an input of {absent[0].shape.brief()} and has no value{others}"
         )
-    require_memory(program, live_set(plan, wanted, machine.precision) * machine.replicas)
+    if not is_small(plan):
+        require_memory(program, live_set(plan, wanted, machine.precision) * machine.replicas)
     return machine.execute(plan, given, wanted)

@@ -1,6 +1,7 @@
 """Turn a reading into a function from operand values to result values."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -15,6 +16,8 @@ Precision = Literal["device", "float64", "tpu"]
 float32 operands of matrix products and convolutions rounded to bfloat16."""
 
 PRECISIONS: tuple[Precision, ...] = get_args(Precision)
+
+_CONSTANTS = ("prim::Constant", "constant")
 
 Kernel = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -49,7 +52,13 @@ def bind_kernel(reading: Reading, out: Shape, graph: Graph, precision: Precision
         result = finish(function(*operands, **keywords))
         return result if several else (result,)
 
-    return kernel
+    return _once(kernel) if reading.name in _CONSTANTS and out.size <= 1 else kernel
+
+
+def _once(kernel: Kernel) -> Kernel:
+    """A graph repeats its few scalar constants hundreds of times, and reading one from text is slow."""
+    results = cache(partial(kernel, ()))
+    return lambda _: results()
 
 
 def _is_narrow(shape: Shape) -> bool:

@@ -122,7 +122,8 @@ class Machine:
         plan = []
         for step in reversed(steps):
             number, node, args, reading = step
-            results = tuple([Ref(number, output) for output in range(len(reading.outputs))])
+            count = len(reading.outputs)
+            results = (Ref(number, 0),) if count == 1 else tuple([Ref(number, output) for output in range(count)])
             if number in given:
                 kernel, args = None, ()
             elif (kernel := kernels.get(reading)) is None:

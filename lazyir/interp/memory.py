@@ -1,16 +1,18 @@
-"""Refuse a run that cannot fit in memory, before it allocates."""
+"""The memory of a run: refuse one that cannot fit before it allocates, and hand over its results without copies."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
 import psutil
 
 from lazyir.errors import InputError
 from lazyir.interp.kernels import Precision, at_precision
 from lazyir.interp.loop import Instruction
+from lazyir.interp.values import leaves
 from lazyir.ir import Shape
-from lazyir.ops.dtypes import numpy_type
-from lazyir.ops.program import Program, Reading, Ref
+from lazyir.ops.dtypes import Array, numpy_type
+from lazyir.ops.program import Program, Reading, Ref, Value
 
 _ALWAYS_FITS = 1 << 26
 _BROADCASTS = ("aten::expand", "aten::broadcast_tensors", "prim::Constant", "broadcast", "iota")
@@ -48,6 +50,29 @@ def live_set(plan: Sequence[Instruction], wanted: Collection[Ref], precision: Pr
             live -= 0 if holders[storage] else bytes_of[storage]
     results = (sizes[step.reading][1][ref.output] for step, _, refs, _ in plan for ref in refs if ref in wanted)
     return max(peak, sum(results))  # The caller gets results whole, even those that are broadcasts.
+
+
+def is_small(plan: Sequence[Instruction]) -> bool:
+    """Whether all its values together fit anywhere, which is quicker to tell than its live set."""
+    counts = Counter([instruction.step.reading for instruction in plan])
+    return sum(n * size_in_bytes(shape) for reading, n in counts.items() for shape in reading.outputs) <= _ALWAYS_FITS
+
+
+def detached(results: list[Value], given: Iterable[Value]) -> list[Array]:
+    """The arrays of `results`, which is emptied, each writable and sharing no memory with another or with `given`."""
+    arrays, taken = list(leaves(*results)), {id(_owner(x)) for x in leaves(*given)}
+    results.clear()
+    for position, x in enumerate(arrays):
+        owner = _owner(x)
+        if id(owner) in taken or not (x.flags.writeable and owner.flags.owndata and owner.nbytes == x.nbytes):
+            arrays[position] = np.array(x)
+        else:
+            taken.add(id(owner))
+    return arrays
+
+
+def _owner(x: Array) -> Array:
+    return x.base if isinstance(x.base, np.ndarray) else x
 
 
 def _is_view(reading: Reading) -> bool:
