@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,10 +22,38 @@ from lazyir.ops.program import Ref
 from lazyir.verify.diff import diff
 from lazyir.verify.rules import nan
 
+_REHASH = "make the two graphs differ in a way that is hashed, such as an operand's shape or an extra op"
+
+
+@lru_cache(maxsize=4)
+def settings_differ(compiled: Known, own: Known) -> bool:
+    """Whether two graphs have the same ops with other settings. Any others may just be two ways to write one thing."""
+    changes = diff(compiled.hlo(), own.hlo())
+    settings = (
+        change.aspects == {"attribute"} and changes.new.nodes[change.new].op == "constant" for change in changes.changed
+    )
+    return not (changes.added or changes.removed) and any(settings)
+
 
 def stale_evidence(execution: Execution, side: SideGraph, result: Result, sites: Sites, *graphs: Known) -> Evidence:
-    """The guilty line is the first at which the graph that was compiled and the one that ran its executable differ."""
     compiled, own = (known.hlo() for known in graphs)
+    site, lines = _first_difference(execution, sites, compiled, own)
+    evidence = device_evidence(site, side, result, "cache", lines)
+    return replace(evidence, confused=(compiled, own), roots=[pin.step for pin in execution.roots])
+
+
+def stale_unseen(execution: Execution, sites: Sites, compiled: Known, own: Known) -> Finding:
+    site, lines = _first_difference(execution, sites, compiled.hlo(), own.hlo())
+    unseen = f"its result went into {execution.site} unseen, so it may be right for these operands"
+    return finding_at(site, "stale-executable", "warning", _stale(site), *lines, unseen, remedy=_REHASH, stage="cache")
+
+
+def _stale(site: Site) -> str:
+    return f"the graph of {site} ran the executable of another graph that has the same hash"
+
+
+def _first_difference(execution: Execution, sites: Sites, compiled: Graph, own: Graph) -> tuple[Site, list[str]]:
+    """The guilty line is the first at which the graph that was compiled and the one that ran its executable differ."""
     changes = diff(compiled, own)
     differing = {change.new: change for change in changes.changed} | dict.fromkeys(changes.added)
     number = next((n for n in sorted(differing) if own.nodes[n].op != "parameter" and sites.of(own.nodes[n])), None)
@@ -34,17 +63,16 @@ def stale_evidence(execution: Execution, side: SideGraph, result: Result, sites:
         lines.append(f"the graphs differ at `{own.nodes[number].op}` in {'; '.join(map(str, change.differences))}")
         if (earlier := sites.of(compiled.nodes[change.old])) and earlier.source != site.source:
             lines.append(f"the executable was compiled for {quoted(earlier)}")
-    evidence = device_evidence(site, side, result, "cache", lines)
-    return replace(evidence, confused=(compiled, own), roots=[pin.step for pin in execution.roots])
+    return site, lines
 
 
 def device_evidence(site: Site, side: SideGraph, result: Result, stage: str, notes: Sequence[str] = ()) -> Evidence:
     node = side.graph.nodes[result.step]
     lines, details = contrast(result.device, result.interpreted, ("device", "graph"))
     if stage == "cache":
-        message = f"the graph of {site} ran the executable of another graph that has the same hash"
-        remedy = "make the two graphs differ in a way that is hashed, such as an operand's shape or an extra op"
-        finding = finding_at(site, "stale-executable", "error", message, *lines, *notes, remedy=remedy, stage="cache")
+        finding = finding_at(
+            site, "stale-executable", "error", _stale(site), *lines, *notes, remedy=_REHASH, stage="cache"
+        )
     else:
         message = f"the compiled program computes {site} otherwise than its graph says"
         remedy = "keep the compiler from rewriting it, with xm.optimization_barrier_([operand]), and report it to XLA"

@@ -126,7 +126,7 @@ class Ledger:
     def explain(self, site: Site, known: Finding) -> bool:
         """Give the finding about the call at `site` the cause that a static rule saw. Says whether it has one."""
         rules = ("wrong-gradient",) if site.gradient else ("wrong-result", "eager-would-raise")
-        for key in ((rule, site.source, site.name) for rule in rules):
+        for key in ((rule, "error", site.source, site.name) for rule in rules):
             if key in self._findings and key not in self._explained and known.rule != key[0]:
                 self._explained.add(key)
                 self._findings[key] = with_cause(self._findings[key], known)
@@ -168,7 +168,9 @@ class Ledger:
 
 
 def _key(finding: Finding) -> Hashable:
-    return finding.rule if finding.rule in _ONCE_A_RUN else (finding.rule, finding.source, finding.details.get("call"))
+    if finding.rule in _ONCE_A_RUN:
+        return finding.rule
+    return finding.rule, finding.severity, finding.source, finding.details.get("call")
 
 
 def _subject(sites: Counter[Site]) -> str:

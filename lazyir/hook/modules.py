@@ -10,24 +10,30 @@ import torch
 
 from lazyir.hook.patches import replaced
 
+Place = tuple[torch.nn.Module, str]
 Tied = Callable[[Sequence[torch.Tensor]], None]
+Replaced = Callable[[Sequence[tuple[torch.Tensor, Place]]], None]
 
 
 @contextmanager
-def following_modules(untied: Tied, swapping: Callable[[torch.Tensor], None]) -> Iterator[None]:
-    """Report each shared parameter that `Module.to` makes several of, and each tensor that is about to be swapped."""
+def following_modules(moved: Replaced, untied: Tied, swapping: Callable[[torch.Tensor], None]) -> Iterator[None]:
+    """Report the parameters that `Module.to` replaces or makes several of, and each tensor about to be swapped."""
     apply, thread = torch.nn.Module._apply, threading.local()
 
     @wraps(apply)
     def _apply(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
         depth = getattr(thread, "depth", 0)
-        shared = [] if depth else _shared(module)
+        held = {} if depth else _places(module)
         thread.depth = depth + 1
         try:
             result = apply(module, *args, **kwargs)
         finally:
             thread.depth = depth
-        for places in shared:
+        if gone := [
+            (old, (owner, name)) for old, [(owner, name), *_] in held.items() if owner._parameters[name] is not old
+        ]:
+            moved(gone)
+        for places in held.values():
             parameters = {id(p): p for p in (owner._parameters[name] for owner, name in places)}
             if len(parameters) > 1:
                 untied(list(parameters.values()))
@@ -47,11 +53,11 @@ def following_modules(untied: Tied, swapping: Callable[[torch.Tensor], None]) ->
         yield
 
 
-def _shared(module: torch.nn.Module) -> list[list[tuple[torch.nn.Module, str]]]:
-    """For each parameter that several modules hold, where they hold it."""
-    places: dict[int, list[tuple[torch.nn.Module, str]]] = {}
+def _places(module: torch.nn.Module) -> dict[torch.Tensor, list[Place]]:
+    """Where each parameter is held."""
+    places: dict[torch.Tensor, list[Place]] = {}
     for owner in module.modules():
         for name, parameter in owner._parameters.items():
             if parameter is not None:
-                places.setdefault(id(parameter), []).append((owner, name))
-    return [group for group in places.values() if len(group) > 1]
+                places.setdefault(parameter, []).append((owner, name))
+    return places

@@ -73,6 +73,11 @@ def first_wrong(
     return None
 
 
+def first_unequal(results: Sequence[Result]) -> Result | None:
+    """The earliest of `results` that is off by more than a few units in the last place."""
+    return next((r for r in results if not close(r.device, r.interpreted, slack(epsilon_of(r.device)) / 2)), None)
+
+
 def _unexplained(
     results: Sequence[Result], side: SideGraph, known: Mapping[int, Array], hardware: str, relative: float
 ) -> list[Result]:

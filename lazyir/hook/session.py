@@ -15,7 +15,7 @@ import torch
 from lazyir.findings import Report
 from lazyir.hook.attempt import Attempt, DeviceFailed
 from lazyir.hook.autograd import Autograd, following_functions, unfollowed
-from lazyir.hook.calls import Call, Device
+from lazyir.hook.calls import Call, Device, Pin
 from lazyir.hook.direct import DirectCheck
 from lazyir.hook.dynamo import following_regions, graph_breaks
 from lazyir.hook.eager import first_line
@@ -24,6 +24,7 @@ from lazyir.hook.ledger import Ledger
 from lazyir.hook.mode import Mode
 from lazyir.hook.modules import following_modules
 from lazyir.hook.options import Options
+from lazyir.hook.orphans import Orphans
 from lazyir.hook.patches import Shared, replaced
 from lazyir.hook.recorder import Recorder, Survey
 from lazyir.hook.saving import Saver
@@ -49,6 +50,7 @@ class Session:
         self.used = False
         """The program has made a call on the device."""
         self._progress, self._published = progress, -1
+        self.orphans = Orphans(self.sites, self.ledger)
         self._mode = Mode(self._call)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"), self._fell_back)
         self._direct = DirectCheck(device.type, self._hardware, self.ledger)
@@ -228,6 +230,8 @@ class Session:
             with self.ledger.guard("a call"), scope:
                 call.random = about.random or seed != device.seed()
                 self.recorder.finish(call, self.recorder.register(result))
+                if about.writes and not call.outputs and isinstance(result, torch.Tensor):
+                    call.host = Pin(result)
                 if entries and torch.is_grad_enabled() and not call.raised:
                     self._autograd.follow(call, entries)
                     self._mid_step |= call.derivative is not None
@@ -366,10 +370,11 @@ def _routed(action: Callable[..., None]) -> Callable[..., None]:
 
 @contextmanager
 def _patched() -> Iterator[None]:
+    moved = _routed(lambda session, replaced: session.orphans.moved(replaced))
     untied = _routed(lambda session, parameters: session.untied(parameters))
     swapping = _routed(lambda session, tensor: session.recorder.registry.drop(tensor))
     crossed = _routed(lambda session, inward: session.crossed(inward))
-    with following_modules(untied, swapping), following_regions(crossed), following_functions(_inside_backward):
+    with following_modules(moved, untied, swapping), following_regions(crossed), following_functions(_inside_backward):
         yield
 
 
@@ -380,7 +385,12 @@ def _inside_backward() -> AbstractContextManager[None]:
 
 def _following_optimizers() -> AbstractContextManager[None]:
     """Each step ends by calling this empty method. Unlike a global hook, it can be swapped while other threads step."""
-    return replaced(torch.optim.Optimizer, "_optimizer_step_code", _routed(lambda session, _: session.optimized()))
+
+    def stepped(session: Session, optimizer: torch.optim.Optimizer) -> None:
+        session.orphans.stepped(optimizer)
+        session.optimized()
+
+    return replaced(torch.optim.Optimizer, "_optimizer_step_code", _routed(stepped))
 
 
 _NO_CALL = Attempt(lambda: None, (), {})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from lazyir.hook.blame import explain_nans, stale_evidence
+from lazyir.hook.blame import explain_nans, settings_differ, stale_evidence, stale_unseen
 from lazyir.hook.calls import Call, Execution, Gradients, Pin
 from lazyir.hook.eager import first_line
 from lazyir.hook.gradients import check_gradients
@@ -18,7 +18,7 @@ from lazyir.hook.lowered import Lowered
 from lazyir.hook.options import Options
 from lazyir.hook.probe import locate, retract_refuted
 from lazyir.hook.recorder import Recorder
-from lazyir.hook.results import Result, Suspect, first_wrong, observed
+from lazyir.hook.results import Result, Suspect, first_unequal, first_wrong, observed
 from lazyir.hook.side import Entry, SideGraph
 from lazyir.hook.sites import Sites
 from lazyir.hook.tolerance import nearly
@@ -224,6 +224,8 @@ class Settler:
         ledger.tallies["executions_checked"] += bool(results)
         ledger.tallies["device_results_compared"] += len(results)
         wrong = first_wrong(results, side, hardware, strict=stale is not None)
+        if stale and not wrong and (unequal := first_unequal(results)) and settings_differ(stale, known):
+            wrong = unequal
         if stale:
             self._recheck(known, place, settled=bool(wrong) or not results)
         if wrong and retract_refuted({result.step: result.device for result in results}, side, ledger):
@@ -232,6 +234,8 @@ class Settler:
             ledger.prove(stale_evidence(execution, side, wrong, self._sites, stale, known))
         elif wrong:
             self._suspect(execution, side, wrong, foreign=not known.compilation)
+        elif stale and not results and settings_differ(stale, known):
+            ledger.add(stale_unseen(execution, self._sites, stale, known))
         elif stale and not results:
             ledger.leave(
                 place, "it ran the executable of another graph, and its result was not seen; read it with .cpu()"

@@ -21,6 +21,7 @@ from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Mismatch
 from lazyir.hook.norms import is_biased_variance
 from lazyir.hook.tolerance import UNDECIDED, close, epsilon_of, judge
+from lazyir.hook.wording import reshaped_host
 from lazyir.ops.dtypes import Array, convert
 
 _SEES_STORAGE = ("as_strided", "set_", "resize")
@@ -38,6 +39,8 @@ class Twins:
         for slot in call.written:
             if slot.family and (call.about.name == ".data =" or _is_data(slot)):
                 slot.family.edited = self._time
+        if call.host and call.about.repeatable:
+            self._compare_host(call, call.host)
         if not (call.outputs or call.raised):
             return self._read(call)
         try:
@@ -68,6 +71,18 @@ class Twins:
         for slot in call.operands:
             if slot.wrong and call.about.name != "backward":
                 self._report_divergence(slot, call)
+
+    def _compare_host(self, call: Call, host: Pin) -> None:
+        """The values are the device's own results, which are compared with the graph's."""
+        try:
+            (expected,) = eager.run(replace(call, random=False), eager.copies(call, {}), self._device)
+        except Incomparable:
+            return
+        except Exception as error:
+            self._ledger.mismatch(Mismatch("raises", call, error=f"{type(error).__name__}: {eager.first_line(error)}"))
+            return
+        if expected.shape != host.shape:
+            self._ledger.add(reshaped_host(call.site, host.shape, tuple(expected.shape)))
 
     def _report_divergence(self, slot: Slot, reader: Call) -> None:
         assert slot.wrong and slot.family

@@ -165,6 +165,12 @@ def unlowerable(site: Site, error: str) -> Finding:
     )
 
 
+def reshaped_host(site: Site, actual: tuple[int, ...], expected: tuple[int, ...]) -> Finding:
+    message = f"{site} leaves the CPU tensor with the shape {actual}, where eager PyTorch leaves {expected}"
+    remedy = "move the source to the CPU first, with .cpu()"
+    return finding_at(site, "wrong-result", "error", message, remedy=remedy, details={"aspect": "shape"})
+
+
 def cancelled_variance(site: Site, lines: Sequence[str], details: dict[str, Any]) -> Finding:
     message = f"{site} loses accuracy on the device, because its operand's mean is large beside its spread"
     cause = "XLA computes the variance as mean(x * x) - mean(x) ** 2, which cancels"

@@ -25,7 +25,7 @@ from lazyir.hook.wording import finding_at
 from lazyir.hook.xla import CompiledRun, EagerXla, Xla, debugging, intercepting
 
 _COMPILED_NODE = "CompiledFunctionBackward"
-_EXACT_READS = ("item", "__float__")
+_EXACT_READS = ("item", "__float__", "__int__", "__index__", "__bool__")
 _OTHER_THREADS = "one of them synced, and a watch follows only its own; put `with lazyir.watch():` in that thread"
 
 
@@ -179,7 +179,7 @@ class XlaSession(Session):
         execution.compiled = bool(ran.compiled)
         for slot, pin in roots.items():
             tensor = slot.tensor()
-            if call.about.name in _EXACT_READS and not call.raised:
+            if call.about.name in _EXACT_READS and not call.raised and _holds(type(result), pin.dtype):
                 execution.returned.append(np.full(pin.shape, result, numpy_dtype(pin.dtype)))
             else:
                 unchanged = tensor is not None and slot not in call.written and not call.results
@@ -345,6 +345,11 @@ class XlaSession(Session):
             message = f"{site} runs {op} on the CPU, since the device has no kernel for it"
             cost = "its operands are computed and copied to the host there, which cuts the graph in two"
             self.ledger.add(finding_at(site, "cpu-fallback", "note", message, cost, stage=None, details={"op": op}))
+
+
+def _holds(kind: type, dtype: torch.dtype) -> bool:
+    """Whether a Python number of this type has all of an element."""
+    return dtype == torch.bool if kind is bool else kind is not int or not dtype.is_floating_point
 
 
 def _may_have_run(call: Call, fell_back: bool) -> bool:

@@ -99,3 +99,16 @@ def test_a_write_that_overlaps_its_source_is_not_taken_for_rounding():
         x.cpu()
 
     assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+@pytest.mark.parametrize("copies_gradients", [False, True])
+def test_an_optimizer_from_before_the_move(copies_gradients):
+    def program():
+        model = nn.Linear(3, 2, bias=False)
+        optimizer, on_host = torch.optim.SGD(model.parameters(), 0.1), model.weight
+        model.to(XLA)(ramp(3)).sum().backward()
+        if copies_gradients:
+            on_host.grad = model.weight.grad.cpu()
+        optimizer.step()  # here
+
+    assert verdicts(watched(program)) == [("stale-parameter", "here", "trace")] * (not copies_gradients)

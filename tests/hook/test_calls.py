@@ -212,3 +212,11 @@ def test_calls_under_a_transform_are_unchecked():
     report = watched(lambda: torch.vmap(torch.dot)(ramp(2, 3), ramp(2, 3)).cpu())
     assert verdicts(report) == []
     assert ["vmap" in entry.what for entry in report.unchecked] == [True]
+
+
+def test_a_copy_to_the_host_that_resizes_its_destination():
+    def program():
+        torch.zeros(3).copy_(ramp(3) * 2)
+        torch.zeros(2, 3).copy_(ramp(3))  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]

@@ -121,3 +121,33 @@ def test_a_steady_loop_has_no_recompile():
             sync()
 
     assert recompiles(program) == []
+
+
+def test_a_stale_executable_behind_a_condition():
+    def program():
+        a, b = ramp(29), ramp(29).neg()
+        sync()
+        bool(((a - b) * a).sum() > 0)
+        bool(((a - b) * b).sum() > 0)  # here
+
+    assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
+
+
+def test_a_stale_executable_whose_result_goes_into_a_fallback():
+    def program():
+        x = ramp(31) - 32
+        sync()
+        F.celu(x, 2.0).median()
+        F.celu(x, 3.0).median()  # here
+
+    assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
+
+
+def test_a_stale_executable_that_is_a_tenth_off_in_bfloat16():
+    def program():
+        x = ramp(13, dtype=torch.bfloat16) / -4
+        sync()
+        F.celu(x, 2.0).cpu()
+        F.celu(x, 3.0).cpu()  # here
+
+    assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
