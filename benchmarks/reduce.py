@@ -28,6 +28,7 @@ RULES = {
     "operands": "stale-executable",
     "raises": "eager-would-raise",
     "nan": "nan",
+    "recompile": "recompile",
     "miscompile": "miscompiled",
 }
 
@@ -58,6 +59,8 @@ def activation(fault, h, step, gains):
             return F.gelu(h.transpose(1, 2).view(-1).view_as(h))
         case "nan":
             return (h + 0.5).log()
+        case "recompile":
+            return F.gelu(h) + h[:, step, None]
         case "miscompile":
             return F.gelu(h) * (h.detach() + 100).exp().log().clamp(max=200) / 100
 
@@ -79,7 +82,7 @@ def train(fault, base):
     model.to(device).train()
     gains = [torch.rand(model.config.intermediate_size).to(device) for _ in range(2)]
     optimizer = torch.optim.SGD(model.parameters(), 1e-3)
-    for step in range(STEPS if RULES[fault] == "stale-executable" else 1):  # noqa: B007
+    for step in range(STEPS if RULES[fault] in ("stale-executable", "recompile") else 1):  # noqa: B007
         tokens, labels = torch.randint(model.config.vocab_size, (4, 32)).to(device), torch.randint(2, (4,)).to(device)
         optimizer.zero_grad()
         loss = model(tokens, labels=labels).loss

@@ -20,9 +20,10 @@ _MOST_TRIALS = 200
 
 def shrink_static(capture: Capture) -> Capture:
     """Drop executions, and then nodes, for as long as the rule gives the same finding."""
-    if verdict(capture).outcome != "reproduced":
+    if not (found := verdict(capture).finding):
         return capture
-    graphs = _fewest(capture.graphs, lambda kept: bool(_showing(capture, kept)))
+    pair = [graph for graph in capture.graphs if graph.position in (found.graph, found.details.get("nearest"))]
+    graphs = pair if _showing(capture, pair) else _fewest(capture.graphs, lambda kept: bool(_showing(capture, kept)))
     capture = _showing(capture, graphs) or capture
     programs = [resolve(graph) for graph in capture.graphs]
     if any(graph.dialect == "hlo" for graph in capture.graphs):
@@ -36,7 +37,14 @@ def shrink_static(capture: Capture) -> Capture:
             return _showing(capture, [_only(p, {s.number for s in p.steps if unit(s) in chosen}) for p in programs])
         return None
 
-    units = list(dict.fromkeys(unit(step) for program in programs for step in program.steps if step.args))
+    steps = [step for program in programs for step in program.steps if step.args]
+    source, labelled = capture.finding.source, programs[capture.finding.graph or 0].steps
+    likely = (
+        [step for step in labelled if step.args and step.node.name in capture.finding.nodes[:1]],
+        [step for step in steps if source and step.node.source and step.node.source[:2] == source[:2]],
+    )
+    steps = next((part for part in likely if keeping([unit(step) for step in part])), steps)
+    units = list(dict.fromkeys(map(unit, steps)))
     return keeping(_fewest(units, lambda kept: bool(keeping(kept)))) or capture
 
 

@@ -15,7 +15,7 @@ from lazyir.captures.recheck import difference, is_nearer
 from lazyir.captures.reduce import SMALL
 from lazyir.errors import Error
 from lazyir.findings import Finding
-from lazyir.hook import replays
+from lazyir.hook import compilations, replays
 from lazyir.hook.calls import Call, Gradients, Pin
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mismatch import Evidence, Mismatch
@@ -68,7 +68,7 @@ class Capturer:
         capture = Capture((), finding=finding, basis="rule")
         if finding.rule != "recompile":
             return capture.showing([self._located(graph)] if graph else [], replace(finding, graph=0))
-        replay = _attempt(lambda: replays.of_recompile(finding, self._transcript.segments()))
+        replay = _attempt(lambda: compilations.of_recompile(finding, self._transcript.segments()))
         number = next((number for number, other in enumerate(timeline) if other.position == finding.graph), 0)
         distinct = {id(other.nodes): other for other in timeline}
         nodes = {key: self._located(other).nodes for key, other in distinct.items()}
@@ -140,7 +140,7 @@ class Capturer:
                 pair = parting(own, compiled)
                 step = program.find(pair[0].roots[0].name).step if pair else root.step
                 site, segments = self._sites.of((pair[1] if pair else compiled).roots[0]), self._transcript.segments()
-                replay = _attempt(lambda: replays.of_stale(step, site, segments, program, self._sites))
+                replay = _attempt(lambda: compilations.of_stale(step, site, segments, program, self._sites))
                 capture = replace(capture, replay=replay)
         return capture
 

@@ -1,29 +1,25 @@
-"""Choose the calls that show a finding, and write them down with their operands."""
+"""Choose the calls that show a wrong value, and write them down with their operands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
-from lazyir.captures.capture import Replay, Statement, Tensor
+from lazyir.captures.capture import Replay, Tensor
 from lazyir.captures.cut import values_at
 from lazyir.captures.functions import SYNC, is_dropout
-from lazyir.findings import Finding
+from lazyir.captures.recheck import difference
 from lazyir.hook.arrays import array_of, numpy_dtype
-from lazyir.hook.borrowing import with_makers
 from lazyir.hook.mismatch import Mismatch
 from lazyir.hook.options import XLA
-from lazyir.hook.sites import Site, Sites
 from lazyir.hook.spelling import Unrepeatable, function_name, is_pointwise
 from lazyir.hook.statements import Writer
 from lazyir.hook.transcript import Line, State, Transcript, Variable, identity, past_of, sample_of
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.program import Program, Ref
 
-_MOST_CONTEXT = 8
-_MOST_WAYS = 4
+MOST_CONTEXT = 8
 
 
 def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
@@ -51,6 +47,10 @@ def of_mismatch(mismatch: Mismatch, transcript: Transcript) -> Replay:
             raise Unrepeatable("the value of an operand is not known")
         if values is None:  # It has since been resized. Which memory a write reaches does not depend on values.
             values = np.arange(1, np.prod(state.shape, dtype=int) + 1).reshape(state.shape)
+        elif values.dtype != (dtype := numpy_dtype(state.dtype)) and difference(
+            convert(convert(values, dtype), values.dtype), values
+        ):
+            raise Unrepeatable("an operand holds values that its type cannot, so the fault lies in an earlier call")
         strides = None if any(variable in other.outputs for other in past) else _strides(twin, state.shape)
         return Tensor(convert(values, numpy_dtype(state.dtype)), True, strides)
 
@@ -90,7 +90,7 @@ def contexts(line: Line, lines: Sequence[Line]) -> Iterator[list[Line]]:
     for member in chosen:
         for state in member.states():
             maker = makers.get(state.step)
-            if maker and maker not in chosen and maker.operands and not maker.random and len(chosen) < _MOST_CONTEXT:
+            if maker and maker not in chosen and maker.operands and not maker.random and len(chosen) < MOST_CONTEXT:
                 chosen.append(maker)
                 yield sorted(chosen, key=lambda other: other.serial)
 
@@ -114,89 +114,3 @@ def of_lines(lines: Sequence[Line], program: Program) -> Replay:
 
     writer = Writer(supply, identity)
     return writer.replay(list(dict.fromkeys([writer.add(line) for line in lines][-1])))
-
-
-def of_stale(
-    step: int, compiled_at: Site | None, segments: Mapping[int, Sequence[Line]], program: Program, sites: Sites
-) -> Replay:
-    """The calls whose graph was compiled, and then those that ran its executable.
-
-    They are the fewest that have the same functions and shapes, and differ in an argument or in their wiring.
-    """
-    recorded, every = segments.get(program.graph.position, ()), [x for lines in segments.values() for x in lines]
-    line = line_at(recorded, step)
-    alike = [
-        other
-        for other in every
-        if other.serial < line.serial and (compiled_at or other.site)[:2] == other.site[:2]
-        if _outline([other]) == _outline([line])
-    ]
-    completed = with_makers(line, every, program, sites, _MOST_CONTEXT)
-    for owns in (contexts(line, recorded), contexts(completed[0], completed)):
-        earlier = [contexts(other, segments[other.segment]) for other in alike]
-        for own in owns:
-            for compiled in [next(others, None) for others in earlier]:
-                if compiled and _outline(compiled) == _outline(own) and _sketch(compiled) != _sketch(own):
-                    return _after(compiled, of_lines(own, program))
-    raise Unrepeatable("the calls of the graph that was compiled could not be told from these")
-
-
-def _after(compiled: Sequence[Line], second: Replay) -> Replay:
-    made = [number for call in second.calls for number in call.results]
-    first = _read_in_turn([compiled], 1 + max([*second.tensors, *made]), list(second.tensors.values()))
-    return replace(second, tensors={**first.tensors, **second.tensors}, calls=[*first.calls, *second.calls])
-
-
-def of_recompile(finding: Finding, segments: Mapping[int, Sequence[Line]]) -> Replay:
-    """The calls of the finding's line, in the first and the last few of the ways in which it made them."""
-    groups = []
-    for lines in segments.values():
-        if group := [x for x in lines if x.site.source == finding.source and x.operands and not x.forward]:
-            groups.append(group[:_MOST_CONTEXT])
-    if finding.details["cause"] == "growth":
-        return _unsynced([line for group in groups for line in group][: 2 * _MOST_CONTEXT])
-    ways = list({repr((_outline(group), _sketch(group))): group for group in groups}.values())
-    if len(ways) < 2:
-        raise Unrepeatable("the calls of that line were alike each time, so the cause lies in how they are combined")
-    return _read_in_turn([*ways[:_MOST_WAYS], *ways[_MOST_WAYS:][-_MOST_WAYS:]])
-
-
-def _unsynced(lines: Sequence[Line]) -> Replay:
-    """Each result is read through a copy, so that it stays pending and the next graph computes it again."""
-    made = {variable: n for n, line in reversed(list(enumerate(lines))) for variable in line.outputs}
-    if not any(made.get(variable, n) < n for n, line in enumerate(lines) for variable in line.operands):
-        raise Unrepeatable("the graph grows by way of other lines than that one")
-    writer = Writer(lambda _, state: _ones(state), lambda variable, _: variable)
-    for line in lines:
-        (copy,) = writer.call("torch.Tensor.clone", {"tensor": writer.add(line)[0]})
-        writer.call("torch.Tensor.cpu", {"tensor": copy}, results=0)
-    return replace(writer.replay(()), pointwise=False)
-
-
-def _ones(state: State) -> Tensor:
-    return Tensor(np.broadcast_to(np.ones((), numpy_dtype(state.dtype)), state.shape))
-
-
-def _outline(lines: Sequence[Line]) -> list[Any]:
-    return [(line.site.name, line.site.gradient, [state[:2] for state in line.states()]) for line in lines]
-
-
-def _sketch(lines: Sequence[Line]) -> Sequence[Statement]:
-    return _read_in_turn([lines]).calls
-
-
-def _read_in_turn(groups: Sequence[Sequence[Line]], first: int = 0, spare: Sequence[Tensor] = ()) -> Replay:
-    """Each group is made to run. Values do not matter to what is compiled, so any of `spare` that fit will do."""
-    unused = dict(enumerate(spare))
-
-    def supply(_: Variable | None, state: State) -> Tensor:
-        kind = state.shape, numpy_dtype(state.dtype)
-        fitting = next((key for key, x in unused.items() if (x.values.shape, x.values.dtype) == kind), None)
-        return _ones(state) if fitting is None else unused.pop(fitting)
-
-    writer = Writer(supply, identity, first)
-    for lines in groups:
-        writer.numbers.clear()
-        made = [writer.add(line) for line in lines][-1]
-        writer.call("torch.Tensor.cpu", {"tensor": made[0]}, results=0)
-    return replace(writer.replay(()), pointwise=False)

@@ -17,7 +17,7 @@ def outcome(cli, file):
 def with_inputs(name, change):
     manifest, members = unpacked(recorded(name))
     for member in manifest["graphs"][0]["inputs"].values():
-        members[member] = npy(change(np.load(recorded(name))[member]))
+        members[member] = npy(change(np.load(recorded(name))[member]).astype(np.float32))
     return packed(manifest, members)
 
 
