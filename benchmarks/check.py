@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import lazyir
+from lazyir.ir.bulk import no_cycle_collection
 from lazyir.verify.diff import diff
 
 BARE = re.compile(r"^\s*%(\d+) = (.+?) ([\w:]+)\(([^)]*)\)(.*)$", re.MULTILINE)
@@ -36,10 +37,14 @@ def parse_and_check(text: str) -> lazyir.Report:
     return lazyir.check(lazyir.parse(text))
 
 
+@no_cycle_collection()
 def seconds(*jobs: Callable[[], object]) -> list[float]:
-    """The least CPU time of each job. They take turns, so that a busy machine slows all alike."""
+    """The least CPU time of each job. They take turns, so that a busy machine slows all alike.
+
+    lazyir pauses the garbage collector while it works, so it is paused for the regex too.
+    """
     least = [math.inf] * len(jobs)
-    for _ in range(5):
+    for _ in range(9):
         for number, job in enumerate(jobs):
             start = time.process_time()
             result = job()
