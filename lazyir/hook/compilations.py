@@ -75,8 +75,8 @@ def of_recompile(finding: Finding, segments: Mapping[int, Sequence[Line]]) -> Re
             groups.append(group)
     if finding.details["cause"] == "growth":
         return _unsynced([line for group in groups for line in group][: 2 * MOST_CONTEXT])
-    # Recording can begin in the middle of a line, at the call that differs. Only a branch changes their number.
-    shortest = min(map(len, groups), default=0) * (finding.details["cause"] != "branch")
+    # Recording can begin in the middle of a line, at the call that differs.
+    shortest = min((len(group) for group in groups if group[0] is segments[group[0].segment][0]), default=0)
     groups = [group[-shortest:][:MOST_CONTEXT] for group in groups]
     ways = list({repr((_outline(group), _sketch(group))): group for group in groups}.values())
     if len(ways) < 2:
