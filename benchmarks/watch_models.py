@@ -95,7 +95,9 @@ def score(name):
     print(
         f"{name:16} false alarms: {', '.join(alarms) or 'none'}; {'neutral' if neutral else 'DISTURBED'}; "
         f"results {coverage['compared']:,}/{coverage['compared'] + coverage['unchecked']:,}; "
-        f"gradients {coverage['gradients_compared']:,}/{gradients:,}; not checked: {len(report['unchecked'])}",
+        f"gradients {coverage['gradients_compared']:,}/{gradients:,}",
+        *(f"  not checked: {entry['what']}: {entry['reason']}" for entry in report["unchecked"]),
+        sep="\n",
         flush=True,
     )
     return neutral and not alarms and coverage["gradients_compared"] >= LEAST_GRADIENTS * gradients > 0

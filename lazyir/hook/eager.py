@@ -2,18 +2,19 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lazyir.hook.arrays import tensor_of
-from lazyir.hook.calls import Call, Slot
+from lazyir.hook.arrays import numpy_dtype, tensor_of
+from lazyir.hook.calls import Call, Pin, Slot
 from lazyir.hook.functions import leaves, map_leaves
 from lazyir.hook.recorder import names_device
-from lazyir.ops.dtypes import Array
+from lazyir.ops.dtypes import Array, convert
 
 Widening = Mapping[torch.dtype, torch.dtype]
 DOUBLE: Widening = {
@@ -64,11 +65,19 @@ def copies(call: Call, widening: Widening) -> dict[Slot, torch.Tensor]:
     return {slot: tensor_of(value_of(pin), widening.get(pin.dtype, pin.dtype)) for slot, pin in call.before.items()}
 
 
-def value_of(pin: Any) -> Array:
+def require_as_declared(pins: Iterable[Pin]) -> None:
+    """A faulty call can leave a tensor whose node has another shape, or more in it than the tensor's type can hold."""
+    for pin in pins:
+        value = value_of(pin)
+        inexact = pin.dtype.is_floating_point or pin.dtype.is_complex
+        if value.shape != pin.shape or not (inexact or np.array_equal(convert(value, numpy_dtype(pin.dtype)), value)):
+            raise Incomparable("an earlier fault left an operand with a wrong shape or type")
+
+
+def value_of(pin: Pin) -> Array:
     if pin.value is None:
         raise Incomparable(pin.lost or "its value was not captured")
-    value: Array = pin.value
-    return value
+    return pin.value
 
 
 def first_line(error: BaseException) -> str:

@@ -34,6 +34,8 @@ def check_gradients(gradients: Gradients, trace: Trace, device: str, ledger: Led
         if gradients.doubt or not derivative.forward:
             raise Incomparable(gradients.doubt or derivative.doubt)
         mismatch = _compare(gradients, derivative.forward, outgoing, trace, device) if outgoing else None
+        if mismatch and ledger.guilty:
+            eager.require_as_declared([*gradients.incoming.values(), *mismatch.call.before.values()])
         if mismatch and derivative.tangled:
             raise Incomparable(_TANGLED)
     except Incomparable as reason:

@@ -47,6 +47,8 @@ class Twins:
             if not call.about.repeatable:
                 raise Incomparable("it is not a plain PyTorch computation, so lazyir does not repeat it")
             mismatch = self._compare(call, trace)
+            if mismatch and self._ledger.guilty:
+                eager.require_as_declared(call.before.values())
         except Incomparable as reason:
             self._ledger.skip(call.site, str(reason), len(call.outputs))
             if call.derivative:
@@ -91,8 +93,6 @@ class Twins:
         _distrust(slot.family)
 
     def _compare(self, call: Call, trace: Trace) -> Mismatch | None:
-        if any(slot.twin is None and value_of(pin).shape != pin.shape for slot, pin in call.before.items()):
-            raise Incomparable("an earlier call left an operand with a wrong `.shape`")
         twins = {slot: _load(slot, pin) for slot, pin in call.before.items()}
         versions = {slot: twin._version for slot, twin in twins.items()}
         stored = twins[call.written[0]].untyped_storage().nbytes() if call.written else 0

@@ -45,6 +45,14 @@ def test_a_wrong_type():
     assert report.findings[0].details["aspect"] == "type"
 
 
+def test_a_wrong_type_is_not_reported_again_by_its_readers():
+    def program():
+        counts = on_device([True, True, False]).cumsum(0)  # here
+        (ramp(3).requires_grad_() * counts).sum().backward()
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
 def test_a_wrong_shape():
     def program():
         ramp(2, 3).amax(()).cpu()  # here

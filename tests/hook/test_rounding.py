@@ -31,6 +31,24 @@ def test_bfloat16_is_quiet():
     assert_clean(watched(lambda: train(layers().bfloat16(), lambda: randn(16, 32, dtype=torch.bfloat16))))
 
 
+def test_the_products_of_a_tpu_are_rounding_only_there():
+    """The CPU device stands in for one by multiplying operands that were rounded to bfloat16."""
+    from lazyir.hook.calls import Pin
+    from lazyir.hook.results import Result, first_wrong
+    from lazyir.hook.side import SideGraph
+    from lazyir.hook.xla import Xla
+
+    xla, pin, (a, b) = Xla(), Pin(), torch.randn(2, 16, 16)
+    side = SideGraph(xla.lower([xla.node_of(a.to(XLA) @ b.to(XLA))]), [pin], 0)
+    (interpreted,) = side.compute([pin.step], {})
+    rounded = (a.bfloat16().float().to(XLA) @ b.bfloat16().float().to(XLA)).cpu().numpy()
+
+    def wrong(device, hardware):
+        return first_wrong([Result(pin.step, device, interpreted)], side, hardware, strict=False) is not None
+
+    assert (wrong(rounded, "TPU"), wrong(rounded, "CPU"), wrong(rounded * 1.2, "TPU")) == (False, True, True)
+
+
 def test_cancellation_and_long_sums_are_quiet():
     def program():
         x = randn(20_000) + 1000
