@@ -5,6 +5,7 @@
 Times are CPU seconds, so that the number of cores does not enter. Exits 1 on a miss.
 """
 
+import gc
 import sys
 import time
 import tracemalloc
@@ -28,6 +29,7 @@ LEAST_SPEEDUP, MOST_TIME, MOST_MEMORY = 20, 2, 1.5
 
 def seconds(function, repeats=1):
     def once():
+        gc.collect()
         start = time.process_time()
         function()
         return time.process_time() - start
