@@ -56,11 +56,10 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import the stages on first use, so that `lazyir --help` starts without NumPy."""
-    if name in ("watch", "capture", "load_ipython_extension"):
-        return getattr(importlib.import_module("lazyir.hook"), name)
-    if name not in __all__:
+    if name not in (*__all__, "load_ipython_extension"):
         raise AttributeError(f"module 'lazyir' has no attribute {name!r}")
-    return getattr(importlib.import_module("lazyir.api"), name)
+    api = importlib.import_module("lazyir.api")  # Also for the hook's names: it has a notebook draw their reports.
+    return getattr(api if name in api.__all__ else importlib.import_module("lazyir.hook"), name)
 
 
 def __dir__() -> list[str]:

@@ -86,7 +86,7 @@ class Watcher:
             return
         with self._installed:
             own, others = watch.end(self._whole_program), list(self._children_reports())
-        if self._folder and ranks.FOLDER in os.environ:  # All this is part of a larger watched job.
+        if ranks.FOLDER in os.environ:  # All this is part of a larger watched job.
             for report in others if watch.outer else (*own, *others):
                 Outlet([ranks.new_file()]).close(report)
         reports = [*own, *others]

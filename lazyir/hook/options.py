@@ -11,6 +11,12 @@ from lazyir.errors import InputError
 XLA = "xla"
 
 
+def _rule_name(name: str) -> str:
+    from lazyir.verify.check import rule_named
+
+    return rule_named(name).name
+
+
 @dataclass(frozen=True)
 class Options:
     """Steps are counted from 0. A sync of all live tensors ends one, or else an optimizer's step."""
@@ -39,10 +45,8 @@ class Options:
         if not match or match[1] == "cpu":
             raise InputError(f"device must name one to compare with the CPU, such as cuda or mps, not {self.device!r}")
         object.__setattr__(self, "device", match[1])
-        if names := [self.ignore] if isinstance(self.ignore, str) else self.ignore:
-            from lazyir.verify.check import rule_named
-
-            object.__setattr__(self, "ignore", tuple(rule_named(name).name for name in names))
+        names = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        object.__setattr__(self, "ignore", tuple(map(_rule_name, names)))
         if self.out is not None:
             from lazyir.captures.store import prepare
 

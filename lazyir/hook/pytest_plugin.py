@@ -5,6 +5,7 @@ pytest loads this module in every run, so without that flag it must import nothi
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Generator
 from contextlib import nullcontext
@@ -43,6 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
             require_package(options)
         except Error as error:
             raise pytest.UsageError(str(error)) from None
+        os.environ.setdefault("XLA_HLO_DEBUG", "1")  # torch-xla 2.1 reads it once, perhaps in an unwatched fixture.
         config.pluginmanager.register(_Watching(options))
 
 

@@ -19,7 +19,7 @@ _LAUNCHERS = (__file__, runpy.run_path.__code__.co_filename)
 def require_program(target: str, is_module: bool) -> None:
     """Raise unless there is such a program. None of it is imported, since that must happen while it is watched."""
     if not is_module and not os.path.exists(target):
-        raise InputError(f"there is no script {target}; for a module, use `lazyir watch -m {target}`")
+        raise InputError(f"there is no script {target}; give a Python file, or a module with -m, as to `python`")
     top = target.partition(".")[0]
     if is_module and not (top.isidentifier() and (PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top))):
         raise InputError(f"there is no module {target}")

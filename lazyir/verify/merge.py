@@ -21,17 +21,32 @@ def of_rank(report: Report, rank: int) -> Report:
 
 
 def merged(reports: Sequence[Report]) -> Report:
-    """What several ranks have in common is stated once, with the values of the first."""
+    """What several reports have in common is stated once, with the values of the first.
+
+    Each report numbers its graphs from 0, so a graph is dropped if a finding of another could be taken to mean it.
+    """
     findings: dict[Hashable, list[Finding]] = {}
-    for finding in (finding for report in reports for finding in report.findings):
-        key = (finding.rule, finding.severity, finding.source, str(finding.details.get("call", finding.message)))
-        findings.setdefault(key if _ranks(finding) else id(finding), []).append(finding)
+    for report in reports:
+        earlier: Counter[Hashable] = Counter()
+        for finding in report.findings:
+            key = (finding.rule, finding.severity, finding.source, str(finding.details.get("call", finding.message)))
+            findings.setdefault((key, earlier[key]), []).append(finding)
+            earlier[key] += 1
+    stated = {id(group[0]) for group in findings.values()}
+    meant = [{(f.file, f.graph) for f in report.findings if id(f) in stated} for report in reports]
+    claims = Counter(place for places in meant for place in places)
+    graphs = [
+        graph
+        for report, own in zip(reports, meant, strict=True)
+        for graph in report.graphs
+        if claims[place := (graph.file, graph.position)] == (place in own)
+    ]
     joined = (_on_ranks(group[0], {rank for f in group for rank in _ranks(f)}) for group in findings.values())
     return Report(
         tuple(sorted(joined, key=lambda finding: SEVERITIES.index(finding.severity))),
         tuple(_unchecked(entry for report in reports for entry in report.unchecked)),
         _total([report.coverage for report in reports if report.coverage]),
-        tuple(graph for report in reports for graph in report.graphs),
+        tuple(graphs),
     )
 
 

@@ -36,10 +36,11 @@ def watched(program, *arguments, **options):
     return watcher.report
 
 
-def undisturbed(program, repeats=1, **options):
+def undisturbed(program, repeats=1, steady=True, **options):
     """The report on `program`, which has to give the same results from the same executables as it does unwatched.
 
-    A program that compiles something anew each time it runs needs two `repeats` to show how much.
+    A program that compiles something anew each time it runs needs two `repeats` to show how much. For one that is
+    not `steady`, that number varies even without a watch.
     """
 
     def seeded():
@@ -56,7 +57,7 @@ def undisturbed(program, repeats=1, **options):
         seeded()
     report = watched(seeded, **options)
     assert results[0] == results[-1]
-    assert compilations[-1] == (compilations[-2] if repeats > 1 else 0)
+    assert compilations[-1] == (compilations[-2] if repeats > 1 else 0) or not steady
     return report
 
 

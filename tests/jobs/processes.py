@@ -11,9 +11,11 @@ import threading
 import time
 from functools import cache
 
+import psutil
+
 from tests.graphs import ROOT
 
-SECONDS = 300
+SECONDS = 180
 WATCH = ("-m", "lazyir", "watch", "--report", "reports/run.json")
 
 
@@ -45,13 +47,14 @@ def forked(folder, *arguments, send=None, **variables):
     for file in outputs:
         file.write_text("")
     print(json.dumps([str(folder), arguments, variables]), file=forker.stdin, flush=True)
-    child, deadline = int(forker.stdout.readline()), time.monotonic() + SECONDS
-    while send and "ready" not in outputs[0].read_text() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    if send:
-        os.kill(child, send)
+    child = int(forker.stdout.readline())
     timer = threading.Timer(SECONDS, os.kill, (child, signal.SIGKILL))
     timer.start()
+    while send and psutil.pid_exists(child):
+        if "ready" in outputs[0].read_text():
+            os.kill(child, send)
+            break
+        time.sleep(0.05)
     status = int(forker.stdout.readline())
     timer.cancel()
     return subprocess.CompletedProcess(arguments, status, *(file.read_text() for file in outputs))

@@ -108,6 +108,18 @@ def test_the_work_of_another_thread_is_reported_as_unchecked(work):
     assert "no call" not in reasons(watched(program))
 
 
+def test_a_watch_in_another_thread_counts_for_the_main_one():
+    def work():
+        with lazyir.watch():
+            wrong()
+
+    with lazyir.watch() as watcher:
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    assert faults(watcher.report) == [ELU]
+
+
 @pytest.mark.parametrize(
     "options", [{"steps": 3}, {"steps": range(0)}, {"every": 0}, {"memory": "8G"}, {"device": "CUDA!"}, {"ignore": "x"}]
 )

@@ -8,6 +8,7 @@ from tests.jobs.processes import faults, forked, report, watch, write
 
 pytestmark = pytest.mark.xla
 
+HAS_TOY = pytest.mark.skipif(torch.__version__ < "2.9", reason="a Python kernel of this torch cannot make its tensors")
 TOY = """
 import sys
 from tests.jobs.toy_backend import DEVICE, FAULTS
@@ -41,7 +42,7 @@ DEVICE, end_step = "lazy", torch._lazy.mark_step
 """
 
 
-@pytest.mark.parametrize("backend", [TOY, LAZY], ids=["toy", "torchscript"])
+@pytest.mark.parametrize("backend", [pytest.param(TOY, marks=HAS_TOY), LAZY], ids=["toy", "torchscript"])
 def test_a_sound_backend_is_quiet(tmp_path, backend):
     write(tmp_path, "job.py", backend, TRAINING)
     done, data = watch(tmp_path, "--device", "lazy", "job.py"), report(tmp_path)
@@ -53,6 +54,7 @@ def test_a_sound_backend_is_quiet(tmp_path, backend):
     assert data["coverage"]["steps_seen"] == 2
 
 
+@HAS_TOY
 def test_contiguous_data_in_a_channels_last_result_is_an_error(tmp_path):
     """As on MPS in pytorch/pytorch#95325."""
     write(tmp_path, "job.py", TOY, TRAINING)
@@ -60,6 +62,7 @@ def test_contiguous_data_in_a_channels_last_result_is_an_error(tmp_path):
     assert faults(report(tmp_path)) == [("wrong-result", "pooled = nn.functional.avg_pool2d(first(images), 2)", None)]
 
 
+@HAS_TOY
 def test_the_stride_of_a_dimension_of_size_one_is_noted(tmp_path):
     """As in pytorch/pytorch#90260."""
     write(tmp_path, "job.py", TOY, TRAINING)

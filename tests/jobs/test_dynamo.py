@@ -7,6 +7,8 @@ from tests.jobs.live import F, faults, fresh, reasons, sync, torch, undisturbed,
 pytestmark = [pytest.mark.xla, pytest.mark.filterwarnings("ignore")]
 
 ELU = ("wrong-gradient", "trace", "return F.elu(x * 2).sum()")
+STEADY = torch.__version__ >= "2.2"
+"""Under 2.1, compiling one training step again gives another graph about every other time."""
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +79,7 @@ def test_training_is_checked_and_left_alone():
             losses.append(loss.item())
         return losses
 
-    report = undisturbed(program)
+    report = undisturbed(program, steady=STEADY)
     assert faults(report) == []
     assert report.coverage.counts["steps_seen"] == 3
     assert report.coverage.counts["gradients_compared"] > 100
@@ -101,7 +103,7 @@ def test_a_whole_step_with_its_optimizer_is_left_alone():
 
         return [step(torch.randn(5, 3).to("xla")).item() for _ in range(3)]
 
-    report = undisturbed(program, repeats=2)
+    report = undisturbed(program, repeats=2, steady=STEADY)
     assert faults(report) == []
     assert report.coverage.counts["gradients_compared"] > 0
 

@@ -16,6 +16,7 @@ x = torch.full((3,), -3.0).to("xla").requires_grad_()
 F.elu(x).sum().backward()
 6 * 7""",
     "report": "[(finding.rule, finding.source.line) for finding in lazyir_report.findings]",
+    "drawn": "lazyir_report",
     "ignored": "%%lazyir --ignore wrong-gradient\nF.elu(x).sum().backward()",
     "raises": "%%lazyir\n(x * 2).sum().item()\nraise KeyError('mine')",
     "misspelt": "%%lazyir --ignore no-such-rule\npass",
@@ -36,6 +37,7 @@ def test_cells_are_watched(tmp_path):
     assert "No error or warning" in shown["ignored"]
     assert "mine" in shown["raises"]
     assert "coverage" in shown["raises"]
-    assert notebook.cells[4].outputs[-1].output_type == "error" or "the cell failed" in shown["raises"]
+    assert "the cell failed" in shown["raises"]
+    assert "text/html" in shown["drawn"]
     assert "no-such-rule" in shown["misspelt"]
     assert "tanh" in notebook.cells[-1].outputs[-1].data["text/html"]

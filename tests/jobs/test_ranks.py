@@ -1,6 +1,7 @@
 """Launchers, on several CPU devices.
 
-A collective between two of torch-xla's CPU devices never completes, so each replica here is a group of its own.
+A collective between two of torch-xla's CPU devices never completes, so each replica here is a group of its own. Even
+that crashes 2.1, which gets no collectives.
 """
 
 import json
@@ -31,10 +32,12 @@ def train(rank, faulty, steps=3):
         if rank in faulty:
             {ELU}
         loss.backward()
-        xm.optimizer_step(optimizer, groups=groups)
-        mean = xm.all_reduce("sum", loss.detach(), scale=0.5, groups=groups)
+        if launch is not xmp.spawn:
+            xm.reduce_gradients(optimizer, groups=groups)
+            loss = xm.all_reduce("sum", loss.detach(), scale=0.5, groups=groups)
+        optimizer.step()
         xm.mark_step()
-    sums = mean.item(), weights[0].tolist()
+    sums = loss.item(), weights[0].tolist()
     os.write(1, f"{{rank}} {{sums}}\\n".encode())
 """
 
