@@ -59,7 +59,8 @@ def train(name):
     torch.manual_seed(0)
     device = torch.device("xla")
     model, loss, optimizer = image_model(device) if name.startswith("resnet") else language_model(name, device)
-    model.train()
+    for module in model.modules():
+        module.training = True  # A pretrained model's `train` also swaps in custom kernels, and refuses XLA for that.
     for _ in range(STEPS):
         optimizer.zero_grad()
         with torch.autocast("xla", torch.bfloat16, enabled=name.endswith("autocast")):

@@ -160,9 +160,9 @@ def unlowerable(site: Site, error: str) -> Finding:
     """torch-xla raises `error` only at a later sync, and names a node in it and no line."""
     reason = next((line for line in error.splitlines()[1:] if line.strip()), error)
     message = f"torch-xla cannot lower {site}, so any sync or read that needs its result raises"
-    return finding_at(
-        site, "device-raises", "warning", message, f"device: {reason[:_LONGEST_ERROR].rstrip(': ')}", remedy=_REWRITE
-    )
+    remedy = f"try the call on CPU tensors, which may name a wrong argument; if it works there, {_REWRITE}"
+    said = f"device: {reason[:_LONGEST_ERROR].rstrip(': ')}"
+    return finding_at(site, "device-raises", "warning", message, said, remedy=remedy)
 
 
 def reshaped_host(site: Site, actual: tuple[int, ...], expected: tuple[int, ...]) -> Finding:
