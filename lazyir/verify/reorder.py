@@ -28,12 +28,12 @@ def reordered(program: Program) -> Graph | None:
     return Graph(nodes, program.graph.dialect, era=program.graph.era, inputs=program.graph.inputs)
 
 
-def widened(program: Program) -> Graph:
-    """The repair with every node under its old name, and the new ones named after the resize that they serve."""
+def widened(program: Program, count: int | None = None) -> Graph:
+    """The repair of the first `count` nodes, or of all. New nodes are named after the resize that they serve."""
     found = losses(program)
     nodes: list[Node] = []
     rebuilt: dict[tuple[Narrowed, tuple[int, ...], bool], Node] = {}
-    for step in program.steps:
+    for step in program.steps[:count]:
         node = step.node if step.node.op == step.reading.name else step.node._replace(op=step.reading.name)
         if step.number in found:
             wide = _Widening(program, found[step.number], nodes).build(rebuilt)

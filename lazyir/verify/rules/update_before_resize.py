@@ -32,7 +32,7 @@ def _check(program: Program) -> Results:
         elif fate.doubt:
             doubts.append((loss.grow, f"dropped data comes back as padding, which may be overwritten: {fate.doubt}"))
     if proved:
-        repaired = resolve(widened(program))
+        repaired = resolve(widened(program, 1 + max(arrival.ref.step for _, arrival in proved)))
         yield from (_finding(program, repaired, loss, arrival) for loss, arrival in proved)
     yield from evidence.undecided(RULE, program, doubts)
 
@@ -60,12 +60,13 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
     labels.append((program.steps[arrival.ref.step], evidence.arrival_remark(program, arrival, "padding")))
     source = program.steps[chain[0].step.args[0].step]
     placed, _ = arrival.last_placed()
+    made = [f"the dropped data comes from {source.node.source}"] if source.node.source else []
     return RULE.finding(
         program,
         message,
         *labels,
         severity="error" if arrival.spread.least else "warning",
-        evidence=_both_orders(program, repaired, placed, placed is arrival),
+        evidence=[*_both_orders(program, repaired, placed, placed is arrival), *made],
         remedy=remedy,
         path=[source, *(state.step for state in chain), *evidence.steps_of(program, arrival)],
         details=evidence.grid(_rows(program, loss, placed, placed is arrival)),
