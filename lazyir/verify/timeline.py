@@ -126,7 +126,8 @@ class _History:
         if here:
             nearest = min(here, key=lambda number: (_distance(self._outlines[number], new), -number))
             recompile = self._compare(nearest, execution.number)
-            if recompile.diff.similarity >= _LEAST_SIMILARITY or recompile.cause.kind == "growth":
+            is_loop = ends_a_step(new.graph) and self._reused(nearest, execution.number)
+            if is_loop or recompile.diff.similarity >= _LEAST_SIMILARITY or recompile.cause.kind == "growth":
                 return recompile
         if elsewhere is not None and _same_code(self._outlines[elsewhere], new):
             recompile = self._compare(elsewhere, execution.number)
@@ -134,9 +135,12 @@ class _History:
                 return recompile
         return None
 
+    def _reused(self, *numbers: int) -> bool:
+        return any(self._runs[number] > 1 for number in numbers)
+
     def _compare(self, nearest: int, number: int) -> Recompile:
         old, new = self._outlines[nearest], self._outlines[number]
-        reused = max(self._runs[nearest], self._runs[number]) > 1
+        reused = self._reused(nearest, number)
         synced = bisect(self._syncs, nearest) < bisect(self._syncs, number)
         diff = diff_outlines(old, new)
         return Recompile(nearest, diff, find_cause(diff, old, new, may_grow=not (reused or synced)))

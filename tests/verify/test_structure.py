@@ -78,3 +78,7 @@ def test_a_lowering_is_not_judged_on_an_instruction_that_has_lost_an_attribute()
     lines = "%a = pred[2] parameter(0)", "%no = pred[] constant(false)"
     scan = "ROOT %b = pred[2] reduce-window(%a, %no), window={size=2 pad=1_0}"
     assert faults(lazyir.parse("\n".join(["HloModule m", "ENTRY %main {", *lines, scan, "}"]))) == []
+
+
+def test_shapes_that_no_setting_fits():
+    assert found(lazy(data("f32[]"), "f32[1,0,1,1] aten::pixel_shuffle(%0)")) == [("invalid-node", "%1")]

@@ -106,6 +106,13 @@ def test_a_changed_shape_is_never_warm_up():
     assert statuses(run(first, later, later, later)) == ["compiled", "recompiled", "cached", "cached"]
 
 
+@pytest.mark.parametrize(("sync", "status"), [(True, "recompiled"), (False, "compiled")])
+def test_quite_another_graph_is_a_recompile_at_the_sync_of_a_loop_but_not_where_values_are_read(sync, status):
+    usual = execution("a1", *layer("f32[3]"), sync=sync)
+    rare = execution("b2", *chain("exp", "sin", "cos", "erf", "abs", "log", "sqrt", "tan", "relu"), sync=sync)
+    assert statuses(run(usual, usual, rare, usual)) == ["compiled", "cached", status, "cached"]
+
+
 def test_other_code_is_compiled_but_not_recompiled():
     dump = run(execution("a1", *layer("f32[3]"), line=4), execution("b2", *softmax(0), line=7))
     assert (statuses(dump), recompiles(dump)) == (["compiled", "compiled"], [])

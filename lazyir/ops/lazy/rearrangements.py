@@ -86,7 +86,7 @@ def _pixel_shuffle_shape(x: Shape, *, upscale_factor: int) -> Shape:
 def _upscale_factor(x: Shape, *, out: Shape) -> Candidates:
     if out.dims[1]:
         return [{"upscale_factor": math.isqrt(x.dims[1] // out.dims[1])}]
-    return [{"upscale_factor": max(max(out.dims[2:]) // max(*x.dims[2:], 1), 1)}]
+    return [{"upscale_factor": max(max(out.dims[2:]) // max([*x.dims[2:], 1]), 1)}]
 
 
 @op(
