@@ -115,13 +115,15 @@ def _one_element(capture: Capture) -> Capture:
     dims, index = _telling_element(capture)
     if index is None or not dims:
         return capture
+    values = {side: picked(array, dims, index) for side, array in capture.values.items()}
+    part = _with(capture, *(narrowed(graph, index) for graph in capture.graphs), values=values)
+    if capture.finding.stage == "cache":  # The graphs part inside a call, whose result may be right for this element.
+        return part
     tensors = {
         number: x._replace(values=picked(x.values, dims, index).reshape([1] * bool(x.values.ndim)), strides=None)
         for number, x in replay.tensors.items()
     }
-    values = {side: picked(array, dims, index) for side, array in capture.values.items()}
-    graphs = [narrowed(graph, index) for graph in capture.graphs]
-    return _with(capture, *graphs, values=values, replay=replace(replay, tensors=tensors))
+    return replace(part, replay=replace(replay, tensors=tensors))
 
 
 def _telling_element(capture: Capture) -> tuple[Index, Index | None]:

@@ -38,6 +38,12 @@ def test_an_elementwise_call_is_narrowed_to_the_worst_element(cli):
     assert "x0 = torch.tensor([-6.0], dtype=torch.float32)" in Path("gradient.reduced.py").read_text()
 
 
+def test_the_script_for_a_stale_executable_keeps_every_element(cli):
+    """The graphs can part most at an element for which the call's result is the same."""
+    cli("reduce", recorded("stale"), "-o", ".")
+    assert "torch.tensor([-2.0, -0.5, 1.0]" in Path("stale.reduced.py").read_text()
+
+
 def test_the_finding_of_a_static_rule_loses_the_nodes_around_it():
     lines = "".join(f"  %{n + 1} = s64[3]{{0}} aten::neg(%{n})\n" for n in range(8, 38))
     text = BAD.read_text().replace(", ROOT=0\n", "\n" + lines.rstrip() + ", ROOT=0\n")
