@@ -127,7 +127,7 @@ def _verdict(capture: Capture, replay: Replay) -> str:
 
 def _tolerance(capture: Capture, replay: Replay) -> str:
     """Half of the recorded difference counts as the fault. Where none is recorded, all but rounding does."""
-    recorded = sides(capture)
+    recorded = sides(capture) if capture.finding.stage != "cache" else None  # That is a later result of the step.
     if recorded and recorded[0].shape == recorded[1].shape and (gap := difference(*recorded[:2])):
         half = abs(gap.actual - gap.expected) / 2
         if math.isfinite(half):

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from tests.graphs import ROOT
 from tests.hook.harness import F, alarms, on_device, ramp, sync, torch, watched
+from tests.jobs.processes import forked, watch, write
 
 pytestmark = pytest.mark.xla
 
@@ -49,6 +51,24 @@ def test_a_large_operand_is_read_from_the_capture_beside_the_script(cli):
     cli("reduce", "norm.lazyir", "-o", "report")
     done = subprocess.run([sys.executable, "report/norm.reduced.py"], capture_output=True, text=True)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "The fault is there."), done.stderr
+
+
+def test_the_script_for_another_device_shows_the_fault_there(cli, tmp_path):
+    backend = "import runpy\nfrom tests.jobs.toy_backend import DEVICE, FAULTS\nFAULTS.add('channels-last')"
+    program = """
+        import torch
+        images = torch.randn(1, 2, 4, 4).contiguous(memory_format=torch.channels_last).to(DEVICE)
+        print(torch.nn.functional.avg_pool2d(images, 2).cpu())
+    """
+    write(tmp_path, "job.py", backend, program)
+    watch(tmp_path, "--device", "lazy", "--out", "saved", "job.py")
+    (capture,) = Path("saved").iterdir()
+    assert "the capture has no graph" in cli("check", capture).stdout
+    assert cli("reduce", capture).exit_code == 0
+    script = capture.with_suffix(".reduced.py")
+    write(tmp_path, "again.py", backend, f"runpy.run_path({str(script)!r})")
+    done = forked(tmp_path, "again.py")
+    assert "The fault is there." in done.stdout and "xla" not in script.read_text(), done.stdout + done.stderr
 
 
 def test_a_full_disk_does_not_stop_the_job(tmp_path):
