@@ -32,7 +32,7 @@ def run_program(target: str, arguments: Sequence[str], is_module: bool) -> int:
     try:
         if is_module or pkgutil.get_importer(path):  # A folder and a zip file hold a module `__main__`.
             sys.path[0] = os.getcwd() if is_module else path
-            runpy._run_module_as_main(target, alter_argv=is_module)  # type: ignore[attr-defined]
+            runpy._run_module_as_main(target if is_module else "__main__", is_module)  # type: ignore[attr-defined]
         else:
             sys.path[0] = os.path.dirname(os.path.realpath(path))
             _run_file(path, main)

@@ -1,4 +1,4 @@
-"""A Python that has imported torch-xla, and forks for each command line that it reads. Importing takes seconds."""
+"""A Python that has imported torch-xla and lazyir, and forks for each command line that it reads. Importing takes seconds."""
 
 import json
 import os
@@ -7,6 +7,10 @@ import sys
 
 import torch._dynamo  # noqa: F401  An optimizer imports it.
 import torch_xla.core.xla_model  # noqa: F401
+
+import lazyir.api
+import lazyir.hook.program
+import lazyir.hook.xla_session  # noqa: F401
 
 while line := sys.stdin.readline():
     if not (child := os.fork()):
