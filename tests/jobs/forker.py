@@ -1,4 +1,4 @@
-"""A Python that has imported torch-xla and lazyir, and forks for each command line that it reads. Importing takes seconds."""
+"""A Python that has done the slow imports, and forks for each command line that it reads."""
 
 import json
 import os
