@@ -47,7 +47,12 @@ def assert_quiet(recording):
         case("complex-as-real", torch.inverse, lambda x: x @ x, COMPLEX),
         case("count-nonzero-type", torch.count_nonzero, lambda x: (x != 0).sum(), FLAGS),
         case("cumsum-not-promoted", lambda x: x.cumsum(1), lambda x: x.long().cumsum(1), FLAGS),
-        case("diagonal-wrong-dims", torch.diagonal, lambda x: x.diagonal(0, 1, 0), randn(3, 3, 3)),
+        case(
+            "diagonal-wrong-dims",
+            torch.diagonal,
+            lambda x: x.movedim((0, 1), (-2, -1)).diagonal(0, -2, -1),
+            randn(3, 3, 3),
+        ),
         case(
             "elu-gradient",
             with_gradients(F.elu),

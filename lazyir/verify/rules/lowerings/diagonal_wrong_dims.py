@@ -24,7 +24,7 @@ def _test(program: Program, step: Step) -> Verdict:
         return wrong if (reading.attrs["dim1"], reading.attrs["dim2"]) == (0, 1) else None
     pairs = _fitting_pairs(whole, part)
     if pairs == [(0, 1)]:
-        return wrong._replace(remark="right only if the call names its dimensions as (1, 0)", severity="warning")
+        return wrong._replace(message=f"{wrong.message}, unless the call names them as 1 and 0", severity="warning")
     return Lacks("the dimensions of a diagonal") if (0, 1) in pairs else None
 
 
@@ -56,7 +56,7 @@ RULE = lowering(
     """,
     tests={"aten::diagonal": _test, "xla::diagonal_view_update": _test},
     seen="2.1 and 2.9",
-    workaround="swap the dimensions and negate the offset: x.diagonal(-offset, 1, 0)",
+    workaround="move the dimensions last: x.movedim((0, 1), (-2, -1)).diagonal(offset, -2, -1)",
     bad=_example("dim1=0, dim2=1"),
     good=_example("dim1=1, dim2=0"),
 )
