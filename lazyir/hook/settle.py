@@ -161,6 +161,9 @@ class Settler:
 
     def _replay(self, batch: Batch) -> SideGraph:
         pins = batch.pins if batch.lowered else []
+        if batch.lowered and any(pin.pending for pin in pins) and "metadata=" not in batch.lowered.text:
+            reason = "this torch-xla reads XLA_HLO_DEBUG only once; set it to 1 before the program starts"
+            self._ledger.leave("the lines that make a NaN or a wrong device result", reason)
         side = SideGraph(batch.lowered, pins, self.history.position(), self._xla.replicas() if pins else 1)
         pins.clear()
         self._ledger.graph, self._ledger.disputed = side.graph if batch.lowered else None, side.disputed

@@ -12,6 +12,7 @@ import pytest
 
 import lazyir
 
+os.environ.setdefault("XLA_HLO_DEBUG", "1")  # 2.1 reads it once, and other tests lower graphs before any watch.
 torch = pytest.importorskip("torch")
 torch_xla = pytest.importorskip("torch_xla")
 xm = pytest.importorskip("torch_xla.core.xla_model")
