@@ -28,7 +28,7 @@ def tied(weight, count, device):
 '''
 _COMPARED = """
 def outcome(device):
-    return [(tuple(x.shape), x.dtype, x.detach().cpu()) for x in program(torch.device(device))]
+    return [(tuple(x.shape), x.dtype, x.cpu().detach()) for x in program(torch.device(device))]
 
 
 fault = False
@@ -52,7 +52,7 @@ _DROPOUT = "    wrong &= (actual != 0) & (expected != 0)  # Each side drops othe
 _RAISES = """
 def answers(device):
     try:
-        print(f"{device}:", *(x.detach().cpu() for x in program(torch.device(device))))
+        print(f"{device}:", *(x.cpu().detach() for x in program(torch.device(device))))
     except Exception as error:
         print(f"{device}: raises {type(error).__name__}: {error}")
         return False
