@@ -14,19 +14,18 @@ import torch
 
 from lazyir.findings import Report
 from lazyir.hook.attempt import Attempt, DeviceFailed
-from lazyir.hook.autograd import Autograd, following_functions, unfollowed
-from lazyir.hook.calls import Call, Device, Pin
+from lazyir.hook.autograd import Autograd, unfollowed
+from lazyir.hook.calls import Call, Device, Gradients, Pin
 from lazyir.hook.direct import DirectCheck
-from lazyir.hook.dynamo import following_regions, graph_breaks
+from lazyir.hook.dynamo import graph_breaks
 from lazyir.hook.eager import first_line
 from lazyir.hook.functions import Function, describe, leaves
 from lazyir.hook.ledger import Ledger
 from lazyir.hook.mode import Mode
-from lazyir.hook.modules import following_modules
 from lazyir.hook.options import Options
 from lazyir.hook.orphans import Orphans
-from lazyir.hook.patches import Shared, replaced
 from lazyir.hook.recorder import Recorder, Survey
+from lazyir.hook.routing import OPTIMIZERS, PATCHES, SESSIONS
 from lazyir.hook.saving import Saver
 from lazyir.hook.schedule import Schedule
 from lazyir.hook.sites import Site, Sites
@@ -36,8 +35,6 @@ MOST_READS = 32
 """After so many reads, a forward pass is no longer expected to have a backward one."""
 _MOST_HELD = 64 << 20
 
-SESSIONS: "dict[int, Session]" = {}
-"""By thread."""
 _CHECKING = threading.RLock()
 """One check at a time: each may use the whole memory budget, and `warnings.catch_warnings` is not thread-safe."""
 
@@ -75,9 +72,9 @@ class Session:
     def start(self) -> None:
         SESSIONS[self._thread] = self
         self._installed.callback(SESSIONS.pop, self._thread)
-        self._installed.enter_context(_PATCHES)
+        self._installed.enter_context(PATCHES)
         self._installed.callback(self._engage, False)
-        self._installed.enter_context(self._outside).enter_context(_OPTIMIZERS)
+        self._installed.enter_context(self._outside).enter_context(OPTIMIZERS)
         self._follow_range()
 
     def stop(self, program_ended: bool) -> Report:
@@ -176,10 +173,6 @@ class Session:
             self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
         if survey.foreign or not survey.on_device:
             return
-        if torch._C._are_functorch_transforms_active():
-            self._use()
-            self.recorder.forget()
-            return self.ledger.leave("the calls inside vmap, grad and the rest of torch.func", "they are not recorded")
         if self._passes_over(attempt, about, survey):
             return
         self._before_call()
@@ -202,6 +195,7 @@ class Session:
         """Whether the call is one that must not be looked at."""
         self._use()
         if transformed := _transformed():
+            self.recorder.forget()
             reason = "their tensors may be stand-ins, and lazyir's own calls would be seen with them"
             self.ledger.leave("the calls under torch.func, torch.jit.trace or a dispatch mode", reason)
         return transformed
@@ -225,6 +219,9 @@ class Session:
                 result = attempt()
         except Exception as error:
             call.raised = f"{type(error).__name__}: {first_line(error)}"
+            raise
+        except BaseException:  # Such as Ctrl-C, which leaves open whether the call has written.
+            call.about = call.about._replace(repeatable=False)
             raise
         finally:
             with self.ledger.guard("a call"), scope:
@@ -304,10 +301,19 @@ class Session:
                 missed = unfollowed(leaf for leaf in leaves(attempt.args[:1]) if isinstance(leaf, torch.Tensor))
                 reason = "they were not made by a recorded torch call, as in a second derivative"
                 self.ledger.skip(site._replace(gradient=True), reason, missed * self.recorder.from_start)
-        with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
-            result = attempt()
+        try:
+            with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
+                result = attempt()
+        except BaseException:
+            self._doubt_last_gradients("the backward pass was cut short by an exception")
+            raise
         self.recorder.register(result)
         self._differentiated(site._replace(gradient=True))
+
+    def _doubt_last_gradients(self, reason: str) -> None:
+        """Only some of the nodes of their call may have run."""
+        if (log := self.recorder.log) and isinstance(log[-1], Gradients):
+            log[-1].doubt = reason
 
     def _fell_back(self, site: Site) -> bool:
         """Whether the part of a backward pass that has just ended was computed on the CPU."""
@@ -337,7 +343,7 @@ class Session:
         """The thread enters or leaves a function of `torch.compile`."""
         with self.ledger.guard("a compiled function"):
             site, self._region = self._region, self.sites.here("torch.compile", with_module=False) if inward else None
-            self._outside.close() if inward else self._outside.enter_context(_OPTIMIZERS)
+            self._outside.close() if inward else self._outside.enter_context(OPTIMIZERS)
             self._follow_range()
             if site and self.schedule.in_range:
                 if not self._followed:
@@ -358,40 +364,3 @@ class Session:
 def _transformed() -> bool:
     c = torch._C
     return bool(c._are_functorch_transforms_active() or c._len_torch_dispatch_stack() or c._get_tracing_state())
-
-
-def _routed(action: Callable[..., None]) -> Callable[..., None]:
-    def route(*args: Any) -> None:
-        if session := SESSIONS.get(threading.get_ident()):
-            _NO_CALL.through(lambda _: action(session, *args), session.failed)
-
-    return route
-
-
-@contextmanager
-def _patched() -> Iterator[None]:
-    moved = _routed(lambda session, replaced: session.orphans.moved(replaced))
-    untied = _routed(lambda session, parameters: session.untied(parameters))
-    swapping = _routed(lambda session, tensor: session.recorder.registry.drop(tensor))
-    crossed = _routed(lambda session, inward: session.crossed(inward))
-    with following_modules(moved, untied, swapping), following_regions(crossed), following_functions(_inside_backward):
-        yield
-
-
-def _inside_backward() -> AbstractContextManager[None]:
-    session = SESSIONS.get(threading.get_ident())
-    return session.inside_backward() if session else nullcontext()
-
-
-def _following_optimizers() -> AbstractContextManager[None]:
-    """Each step ends by calling this empty method. Unlike a global hook, it can be swapped while other threads step."""
-
-    def stepped(session: Session, optimizer: torch.optim.Optimizer) -> None:
-        session.orphans.stepped(optimizer)
-        session.optimized()
-
-    return replaced(torch.optim.Optimizer, "_optimizer_step_code", _routed(stepped))
-
-
-_NO_CALL = Attempt(lambda: None, (), {})
-_PATCHES, _OPTIMIZERS = Shared(_patched), Shared(_following_optimizers)

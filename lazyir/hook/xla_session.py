@@ -12,13 +12,14 @@ import torch
 from lazyir.findings import Report
 from lazyir.hook.arrays import array_of, numpy_dtype
 from lazyir.hook.attempt import Attempt
-from lazyir.hook.calls import Call, Execution, Gradients, Pin, Runs, Slot
+from lazyir.hook.calls import Call, Execution, Pin, Runs, Slot
 from lazyir.hook.compiled import Retrace
 from lazyir.hook.functions import Function
 from lazyir.hook.options import Options
 from lazyir.hook.patches import Shared
 from lazyir.hook.recorder import Survey
-from lazyir.hook.session import LONGEST_LOG, MOST_READS, SESSIONS, Session
+from lazyir.hook.routing import SESSIONS
+from lazyir.hook.session import LONGEST_LOG, MOST_READS, Session
 from lazyir.hook.settle import Batch, Settler
 from lazyir.hook.sites import Site
 from lazyir.hook.wording import finding_at
@@ -302,9 +303,9 @@ class XlaSession(Session):
             self._judge(self._lower())
 
     def _lower(self) -> Batch:
-        log, executions = self.recorder.log, self._executions
-        if log and isinstance(log[-1], Gradients) and _backward_node() not in (None, _COMPILED_NODE):
-            log[-1].doubt = "the program synced in the middle of its backward pass"
+        if _backward_node() not in (None, _COMPILED_NODE):
+            self._doubt_last_gradients("the program synced in the middle of its backward pass")
+        executions = self._executions
         self._executions, self._mid_step = [], False
         with torch._C.DisableTorchFunction():
             return self.settler.lower(executions)

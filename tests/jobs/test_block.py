@@ -97,6 +97,42 @@ def test_a_failure_inside_lazyir_is_reported_and_not_raised(monkeypatch, target,
     sync()
 
 
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_an_interrupted_write_is_no_fault():
+    class Interrupting(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return interrupt() if function is torch.Tensor.add_ else function(*args, **(kwargs or {}))
+
+    x = fresh()
+    with lazyir.watch() as watcher:
+        own = torch._C._pop_torch_function_stack()
+        with (
+            Interrupting(),
+            own,
+            pytest.raises(KeyboardInterrupt),
+        ):  # So that it strikes after lazyir has seen the call.
+            x.add_(1)
+        torch._C._push_on_torch_function_stack(own)
+    assert faults(watcher.report) == []
+    assert "`add_`" in reasons(watcher.report)
+
+
+def test_an_interrupted_backward_pass_is_no_fault():
+    def program():
+        x = fresh().requires_grad_()
+        y = F.normalize(x, dim=0)
+        y.grad_fn.next_functions[1][0].register_prehook(interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            y.sum().backward()
+
+    report = watched(program)
+    assert faults(report) == []
+    assert "cut short" in reasons(report)
+
+
 @pytest.mark.parametrize("work", [sync, lambda: None], ids=["synced", "read"])
 def test_the_work_of_another_thread_is_reported_as_unchecked(work):
     def program():
