@@ -197,7 +197,7 @@ class Session:
         if transformed := _transformed():
             self.recorder.forget()
             reason = "their tensors may be stand-ins, and lazyir's own calls would be seen with them"
-            self.ledger.leave("the calls under torch.func, torch.jit.trace or a dispatch mode", reason)
+            self.ledger.leave("the calls under vmap, torch.func, torch.jit.trace or a dispatch mode", reason)
         return transformed
 
     def _before_call(self) -> None:
