@@ -98,11 +98,12 @@ def judge(
             return "same"
         return "undecided" if close(actual, expected, 0, np.sqrt(epsilon) * scale) else "different"
     noise = own_noise + _finite(errors(actual, fine_actual))
+    if not epsilon_of(expected):  # One element that rounding tips says nothing about the others.
+        lasting = (actual != expected) & (fine_actual != fine_expected) & (noise == 0)
+        return "different" if lasting.any() else "same"
     relative = (_FORMULA if epsilon <= _SINGLE else 1) * slack(epsilon)
     if not close(fine_actual, fine_expected, relative, _allowance(noise)):
         return "different"
-    if not epsilon_of(expected):
-        return "same"
     reference = np.isfinite(widen(expected)) & np.isfinite(fine_expected)
     worst = errors(actual, fine_expected).max(initial=0, where=reference)
     bound = _NOISE**2 * own_noise.max(initial=0) + np.sqrt(epsilon) * scale

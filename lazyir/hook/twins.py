@@ -179,6 +179,8 @@ class Twins:
         def both_in_double() -> tuple[Array | None, Array | None]:
             unchanged = [other for s, other in call.after.items() if s is not slot and s not in call.outputs]
             values = trace.precisely([pin], [call.span], [*call.before.values(), *call.draws, *unchanged])
+            if values and not epsilon_of(actual):  # The node of an integer tensor can be a float.
+                values = [convert(values[0], actual.dtype)]
             return values[0] if values else None, precise().get(slot)
 
         epsilon = max(trace.epsilon(call.span), epsilon_of(value_of(pin), expected))

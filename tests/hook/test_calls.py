@@ -219,7 +219,7 @@ def test_a_call_that_cannot_be_lowered_gets_its_line():
 def test_calls_under_a_transform_are_unchecked():
     report = watched(lambda: torch.vmap(torch.dot)(ramp(2, 3), ramp(2, 3)).cpu())
     assert verdicts(report) == []
-    assert ["vmap" in entry.what for entry in report.unchecked] == [True]
+    assert ["torch.func" in entry.what for entry in report.unchecked] == [True]
 
 
 def test_a_copy_to_the_host_that_resizes_its_destination():

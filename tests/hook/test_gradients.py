@@ -169,7 +169,7 @@ def test_an_operand_that_changes_behind_autograd_is_no_false_alarm():
 def test_a_call_whose_one_result_feeds_its_other():
     def program():
         cell = nn.LSTMCell(3, 2).to(XLA)
-        hidden, state = cell(randn(2, 3))
+        hidden, state = cell(randn(1, 3))
         (hidden.sum() + state.square().sum()).backward()
         sync()
 

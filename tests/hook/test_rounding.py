@@ -1,7 +1,9 @@
 """Rounding is not a fault, and a small fault is not rounding. Nor is a random draw."""
 
+import numpy as np
 import pytest
 
+from lazyir.hook.tolerance import judge
 from tests.hook.harness import VERSION, XLA, F, assert_clean, nn, on_device, randn, sync, torch, verdicts, watched
 
 pytestmark = pytest.mark.xla
@@ -78,6 +80,21 @@ def test_a_fault_in_bfloat16_is_caught():
 def test_an_integer_that_is_off_by_one_is_caught():
     def program():
         torch.div(on_device([2**25 + 3]), 2, rounding_mode="floor").cpu()  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+def test_an_integer_that_rounding_tips_excuses_no_other():
+    def verdict(actual):
+        actual, expected, operand = np.array(actual), np.array([3, 3, 2]), np.ones(3, np.float32)
+        return judge(actual, expected, 2.0**-23, lambda: (actual - [1, 0, 0], expected), [operand])
+
+    assert (verdict([4, 3, 2]), verdict([4, 4, 2])) == ("same", "different")
+
+
+def test_integers_that_the_graph_holds_as_floats():
+    def program():
+        torch.linspace(4.3, -3, 50, dtype=torch.int64, device=XLA).cpu()  # here
 
     assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
 
