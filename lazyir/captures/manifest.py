@@ -11,6 +11,7 @@ MANIFEST = "capture.json"
 
 _DEEPEST = 32
 _KINDS = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
+_WRITTEN_AS: dict[type, type] = {set: str, list: list, tuple: list, dict: dict}
 
 
 class Maybe:
@@ -71,8 +72,8 @@ def conformed(value: Any, form: Any = FORM, place: str = "") -> Any:
         return None if value is None else conformed(value, form.form, place)
     if form is object:
         return _shallow(value, place)
-    kind = form if isinstance(form, type) else {set: str, tuple: list}.get(type(form), type(form))
-    if type(value) is not kind:
+    kind = form if isinstance(form, type) else _WRITTEN_AS[type(form)]
+    if _KINDS.get(type(value)) != _KINDS[kind]:
         raise _misfit(place, _KINDS[kind], value)
     if isinstance(form, set) and value not in form:
         raise _misfit(place, f"one of {', '.join(sorted(form))}", value)

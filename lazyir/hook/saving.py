@@ -77,7 +77,7 @@ class Saver:
 
     def _versions(self) -> dict[str, str]:
         packages = [name for name in ("torch", "torch_xla") if name in sys.modules]
-        versions = {name: str(sys.modules[name].__version__) for name in packages}
+        versions: dict[str, str] = {name: str(sys.modules[name].__version__) for name in packages}
         versions |= {"device": self._hardware(), "python": platform.python_version()}
         with suppress(PackageNotFoundError):
             versions["lazyir"] = version("lazyir")
