@@ -11,7 +11,7 @@ import numpy as np
 
 from lazyir.errors import Error
 from lazyir.hook.side import SideGraph
-from lazyir.hook.tolerance import epsilon_of
+from lazyir.hook.tolerance import epsilon_of, typical
 from lazyir.interp.kernels import Kernel
 from lazyir.interp.loop import Instruction, Machine
 from lazyir.ops.dtypes import Array, convert, widen
@@ -33,6 +33,8 @@ def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) 
         step, kernel = instruction.step, instruction.kernel
         if kernel is None or step.reading.name == "convert" or (step.reading.op and step.reading.op.moves):
             return kernel
+        if step.reading.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
+            return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
         rounded = [ref.step in side.rounded for ref in step.args]
         return lambda operands: kernel(
             [_shaken(x, generator) if r else x for x, r in zip(operands, rounded, strict=True)]
@@ -44,6 +46,14 @@ def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) 
             yield machine.execute(plan, given, wanted)
     except Error:
         return
+
+
+def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> Array:
+    """A device may round a narrow sum after every term, where the interpreter rounds it once."""
+    count, wide = terms.size / max(total.size, 1), widen(total)
+    running = np.maximum(np.abs(wide), np.sqrt(count) * typical(terms))
+    error = epsilon_of(total) * np.sqrt(count) * running * generator.uniform(-0.5, 0.5, total.shape)
+    return convert(np.asarray(wide + error), total.dtype)
 
 
 def _shaken(value: Any, generator: np.random.Generator) -> Any:

@@ -219,13 +219,12 @@ class Xla:
     def lower(self, handles: Sequence[torch.Tensor]) -> Lowered:
         """All that it takes to run the graph of `handles` elsewhere. Call it before a sync donates the inputs."""
         _, parameters = _C._get_tensors_xla_device_data_node(handles)
-        if not hasattr(_C, "lowering"):
-            text = self.hlo_text(handles)
-            return Lowered(text, _read(parameters), lazy_text=self.lazy_text(handles) if ELIDED in text else "")
         context = _C.lowering.LoweringContext()
         context.build(list(handles))
         proto = bytes(context.hlo())
         text = _C._xla_computation_text(_C._xla_op_computation_from_module_proto("lazyir", proto))
+        if ELIDED in text and not hasattr(context, "hlo_json"):
+            return Lowered(text, _read(parameters), proto, lazy_text=self.lazy_text(handles))
         return Lowered(text, _read(parameters), proto, json=context.hlo_json() if ELIDED in text else "")
 
     def cache_key(self, handles: Sequence[torch.Tensor]) -> Hashable:

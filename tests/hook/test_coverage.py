@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 from lazyir.verify.check import rule_named
-from tests.hook.harness import ramp, randn, sync, torch, verdicts, watched, watched_unguarded
+from tests.hook.harness import XLA, assert_clean, ramp, randn, sync, torch, verdicts, watched, watched_unguarded
 
 pytestmark = pytest.mark.xla
 
@@ -71,3 +71,7 @@ def test_every_rule_in_a_report_can_be_explained():
     findings = watched(program).findings
     assert len({finding.rule for finding in findings}) >= 3
     assert all(rule_named(finding.rule).explanation for finding in findings)
+
+
+def test_a_constant_that_the_text_leaves_out():
+    assert_clean(watched(lambda: (torch.arange(50.0, device=XLA) * 3).cpu()))

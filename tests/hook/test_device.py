@@ -3,7 +3,6 @@
 import pytest
 
 from tests.hook.harness import (
-    VERSION,
     XLA,
     F,
     alarms,
@@ -42,7 +41,6 @@ def test_wiring_that_the_hash_leaves_out():
     assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
 
 
-@pytest.mark.skipif(VERSION < (2, 2), reason="older releases cannot compile a graph afresh")
 def test_an_executable_from_before_the_watch():
     x = (torch.arange(17.0) - 9).to(XLA)
     F.celu(x, 0.5).cpu()

@@ -51,6 +51,16 @@ def test_the_products_of_a_tpu_are_rounding_only_there():
     assert (wrong(rounded, "TPU"), wrong(rounded, "CPU"), wrong(rounded * 1.2, "TPU")) == (False, True, True)
 
 
+def test_a_long_sum_that_the_device_keeps_in_bfloat16_is_quiet():
+    def program():
+        layer = nn.ConvTranspose3d(1, 4, 1).bfloat16().to(XLA)
+        result = layer(randn(2, 1, 12, 12, 12, dtype=torch.bfloat16))
+        result.backward(randn(*result.shape, dtype=torch.bfloat16) + 0.05)
+        layer.bias.grad.cpu()
+
+    assert verdicts(watched(program)) == []
+
+
 def test_cancellation_and_long_sums_are_quiet():
     def program():
         x = randn(20_000) + 1000
@@ -92,6 +102,7 @@ def test_an_integer_that_rounding_tips_excuses_no_other():
     assert (verdict([4, 3, 2]), verdict([4, 4, 2])) == ("same", "different")
 
 
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases do not give this constant")
 def test_integers_that_the_graph_holds_as_floats():
     def program():
         torch.linspace(4.3, -3, 50, dtype=torch.int64, device=XLA).cpu()  # here
@@ -148,7 +159,6 @@ def test_rounding_that_cancels_only_without_fusion_is_quiet():
     assert_clean(watched(program))
 
 
-@pytest.mark.skipif(VERSION < (2, 2), reason="older releases cannot compile a graph afresh")
 def test_a_variance_that_cancels_on_the_device_is_lost_precision():
     def program():
         F.layer_norm(randn(3, 16) + 1000, [16]).cpu()  # here
