@@ -54,8 +54,8 @@ def test_the_products_of_a_tpu_are_rounding_only_there():
 def test_a_long_sum_that_the_device_keeps_in_bfloat16_is_quiet():
     def program():
         layer = nn.ConvTranspose3d(1, 4, 1).bfloat16().to(XLA)
-        result = layer(randn(2, 1, 12, 12, 12, dtype=torch.bfloat16))
-        result.backward(randn(*result.shape, dtype=torch.bfloat16) + 0.05)
+        result = layer(randn(2, 1, 24, 24, 24, dtype=torch.bfloat16))
+        result.backward(randn(*result.shape, dtype=torch.bfloat16) + 0.1)
         layer.bias.grad.cpu()
 
     assert verdicts(watched(program)) == []
