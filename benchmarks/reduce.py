@@ -96,12 +96,17 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
 
 
+def is_planted(finding, fault):
+    """BERT's second step also recompiles by itself."""
+    return finding["rule"] == RULES[fault] and (fault != "recompile" or finding["details"]["cause"] == "index")
+
+
 def score(fault, base, folder):
     report = folder / f"{fault}.json"
     watch = ["-m", "lazyir", "watch", "--report", report, "--out", folder, "--disk", "8G"]
     done = python(*watch, __file__, "--train", *["--base"] * base, fault)
     findings = json.loads(report.read_text())["findings"] if report.exists() else []
-    saved = [f["details"]["capture"] for f in findings if f["rule"] == RULES[fault] and "capture" in f["details"]]
+    saved = [f["details"]["capture"] for f in findings if is_planted(f, fault) and "capture" in f["details"]]
     if not saved:
         print(f"{fault:11} no capture of {RULES[fault]}\n{done.stderr}", flush=True)
         return False
