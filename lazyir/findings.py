@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from lazyir.escape import printable
 from lazyir.ir import Graph, Source
 
 Severity = Literal["error", "warning", "note"]
@@ -56,6 +57,10 @@ class Finding:
         """The names of the nodes involved, the guilty one first."""
         return list(dict.fromkeys(label.node for label in self.labels))
 
+    def __str__(self) -> str:
+        place = self.source or (self.file and self.labels and f"{self.file}:{self.labels[0].line}")
+        return f"{self.severity}[{self.rule}]: {self.message}" + (f" ({place})" if place else "")
+
 
 @dataclass(frozen=True)
 class Unchecked:
@@ -94,6 +99,14 @@ class Report:
     def ok(self) -> bool:
         """Whether no error was found."""
         return all(finding.severity != "error" for finding in self.findings)
+
+    def __str__(self) -> str:
+        """A line for each finding, and for each thing that was not checked."""
+        lines = [*map(str, self.findings)] or ["No finding."]
+        lines += (f"not checked: {entry.what}: {entry.reason}" for entry in self.unchecked)
+        if self.coverage:
+            lines.append(f"{self.coverage.compared:,} results compared with eager, {self.coverage.unchecked:,} not")
+        return "\n".join(map(printable, lines))
 
     def filtered(self, select: Collection[str] = (), ignore: Collection[str] = ()) -> Report:
         """Only the findings of the rules `select`, if any are given, and none of the rules `ignore`."""

@@ -59,7 +59,9 @@ def check_paths(paths: Sequence[str], supplied: Supplied, jobs: int | None) -> B
         checked = {file: check(file) for file in files}
     reports = [c.report for c in checked.values()]
     watched = merged([_own_part(file, c.report, files) for file, c in checked.items() if c.report.coverage])
-    parts = [watched, *(report for report in reports if not report.coverage)]
+    rechecked = {os.path.basename(file) for file, c in checked.items() if not c.report.coverage and c.report.findings}
+    uncaptured = (f for f in watched.findings if os.path.basename(str(f.details.get("capture"))) not in rechecked)
+    parts = [replace(watched, findings=tuple(uncaptured)), *(report for report in reports if not report.coverage)]
     results: list[Finding | Unchecked] = [finding for part in parts for finding in part.findings]
     results += [entry for part in parts for entry in part.unchecked]
     dumps = [file for file, c in checked.items() if c.graphs and os.path.isfile(file)]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from lazyir.errors import InputError
-from lazyir.render.escape import printable
+from lazyir.escape import printable
 
 if TYPE_CHECKING:
     from lazyir.ir import Dump, Graph

@@ -26,9 +26,9 @@ def command(file: str, out: str | None) -> None:
     from lazyir.captures.reduce import reduce, size_of
     from lazyir.captures.store import prepare
     from lazyir.captures.writer import to_bytes
+    from lazyir.escape import printable
     from lazyir.files import write_file
     from lazyir.render.bug_report import bug_report
-    from lazyir.render.escape import printable
     from lazyir.render.script import script
     from lazyir.render.text import counted
 

@@ -73,8 +73,8 @@ def command(
       lazyir watch --report reports/run.json -m torch.distributed.run --nproc-per-node 4 train.py
       lazyir watch --device mps train.py
     """
+    from lazyir.hook.entry.program import watch_program
     from lazyir.hook.options import Options
-    from lazyir.hook.program import watch_program
 
     chosen = Options(steps, every, memory, ignore, device, out, disk)
     raise SystemExit(watch_program(script, arguments, is_module, chosen, report_path))

@@ -4,13 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lazyir.hook.job import watch
-    from lazyir.hook.magic import load_ipython_extension
+    from lazyir.hook.entry.job import watch
+    from lazyir.hook.entry.magic import load_ipython_extension
     from lazyir.hook.snapshot import capture
 
 __all__ = ["capture", "load_ipython_extension", "watch"]
 
-_HOMES = {"capture": "snapshot", "load_ipython_extension": "magic", "watch": "job"}
+_HOMES = {"capture": "snapshot", "load_ipython_extension": "entry.magic", "watch": "entry.job"}
 
 
 def __getattr__(name: str) -> Any:

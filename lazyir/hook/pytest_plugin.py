@@ -35,7 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "lazyir_ignore(*rules): under --lazyir, do not report these rules, or any")
     if config.getoption("lazyir"):
         from lazyir.errors import Error
-        from lazyir.hook.job import require_package
+        from lazyir.hook.entry.job import require_package
         from lazyir.hook.options import Options
 
         try:
@@ -60,7 +60,7 @@ class _Watching:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
         from lazyir.errors import Error
-        from lazyir.hook.job import watch
+        from lazyir.hook.entry.job import watch
 
         marks, watcher = [mark.args for mark in item.iter_markers("lazyir_ignore")], None
         try:

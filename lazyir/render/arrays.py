@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from lazyir.escape import printable
 from lazyir.interp.statistics import summarize
 from lazyir.ops.dtypes import shape_of, widen
 from lazyir.ops.program import Value
-from lazyir.render.escape import printable
 
 _SHOWN_WHOLE = 200
 

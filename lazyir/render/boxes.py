@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from typing import Literal, NamedTuple
 
+from lazyir.escape import printable
 from lazyir.interp.statistics import Summary
-from lazyir.render.escape import printable
 from lazyir.render.groups import Group, Item, caller, telling_ops
 from lazyir.render.marks import TONES, Marks, Tone
 from lazyir.render.sheet import Sheet

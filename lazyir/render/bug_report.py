@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from lazyir.captures.capture import Capture
+from lazyir.escape import printable
 from lazyir.ir import Graph
 from lazyir.parser.printer import print_graph
 from lazyir.render.arrays import value_text
-from lazyir.render.escape import printable
 from lazyir.render.replay_code import reads_capture
 from lazyir.render.text import counted, finding_text
 

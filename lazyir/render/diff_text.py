@@ -7,8 +7,8 @@ from itertools import groupby
 from rich.console import Console
 from rich.text import Text
 
+from lazyir.escape import printable
 from lazyir.ir import Graph, Node
-from lazyir.render.escape import printable
 from lazyir.render.text import counted, print_report
 from lazyir.verify.comparison import Comparison, History
 from lazyir.verify.diff import Diff

@@ -7,9 +7,9 @@ from importlib.resources import files
 
 import jinja2
 
+from lazyir.escape import printable
 from lazyir.findings import SEVERITIES
 from lazyir.render.atlas import Atlas, Topic
-from lazyir.render.escape import printable
 from lazyir.render.grids import SYMBOLS, grid_of
 from lazyir.render.page_data import PageData
 from lazyir.render.picture import place_of

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from lazyir.escape import printable
 from lazyir.findings import Finding
 from lazyir.ir import Graph
 from lazyir.ops.program import Reading, Step
 from lazyir.render.atlas import Atlas, Topic
 from lazyir.render.boxes import group_title
-from lazyir.render.escape import printable
 from lazyir.render.groups import Group
 from lazyir.render.layout import Plan, geometry, plan_of
 from lazyir.render.marks import origins

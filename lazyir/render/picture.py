@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 
 import graphviz
 
+from lazyir.escape import printable
 from lazyir.findings import Finding
 from lazyir.render.atlas import Atlas, Topic
 from lazyir.render.boxes import Box, clipped
-from lazyir.render.escape import printable
 from lazyir.render.grids import SYMBOLS, Grid, grid_of
 from lazyir.render.groups import Group
 from lazyir.render.layout import WEIGHTS, direction

@@ -7,8 +7,8 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
+from lazyir.escape import printable
 from lazyir.findings import SEVERITIES, Coverage, Finding, Label, Report, Unchecked
-from lazyir.render.escape import printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _FRAME = "blue"

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lazyir.errors import InputError
+from lazyir.escape import printable
 from lazyir.files import write_file
 from lazyir.findings import Report
 from lazyir.ops.resolve import Supplied
 from lazyir.render.atlas import Atlas, Topic
-from lazyir.render.escape import printable
 from lazyir.render.layout import draw
 from lazyir.render.picture import picture
 from lazyir.render.sheet import Summaries

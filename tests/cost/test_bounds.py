@@ -11,8 +11,8 @@ pytestmark = pytest.mark.xla
 
 @pytest.mark.parametrize("every", [None, 5])
 def test_no_objects_pile_up(every, monkeypatch):
-    monkeypatch.setattr("lazyir.hook.schedule._ALLOWANCE", 0)
-    monkeypatch.setattr("lazyir.hook.history._MOST_REPEATS", 8)
+    monkeypatch.setattr("lazyir.hook.recording.schedule._ALLOWANCE", 0)
+    monkeypatch.setattr("lazyir.hook.checks.history._MOST_REPEATS", 8)
     model, counts = torch.nn.Linear(4, 2).to("xla"), []
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
 
@@ -33,8 +33,8 @@ def test_no_objects_pile_up(every, monkeypatch):
 
 
 def test_a_stale_executable_is_found_after_more_graphs_than_are_kept(monkeypatch):
-    monkeypatch.setattr("lazyir.hook.history._MOST_KNOWN", 4)
-    monkeypatch.setattr("lazyir.hook.history._MOST_TEXTS", 2)
+    monkeypatch.setattr("lazyir.hook.checks.history._MOST_KNOWN", 4)
+    monkeypatch.setattr("lazyir.hook.checks.history._MOST_TEXTS", 2)
 
     def program():
         for width in range(41, 46):

@@ -14,9 +14,9 @@ LATE, STEPS = 50, 56
 @pytest.fixture(autouse=True, params=["small", "large"])
 def size(request, monkeypatch):
     """A real job has used up its allowance after one step, and its graph is too large to keep."""
-    monkeypatch.setattr("lazyir.hook.schedule._ALLOWANCE", 0)
+    monkeypatch.setattr("lazyir.hook.recording.schedule._ALLOWANCE", 0)
     if request.param == "large":
-        monkeypatch.setattr("lazyir.hook.settle._SMALL", 0)
+        monkeypatch.setattr("lazyir.hook.checks.settle._SMALL", 0)
     return request.param
 
 

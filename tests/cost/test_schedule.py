@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from lazyir.hook import schedule as module
 from lazyir.hook.options import Options
-from lazyir.hook.schedule import Gaps, Schedule
+from lazyir.hook.recording import schedule as module
+from lazyir.hook.recording.schedule import Gaps, Schedule
 
 
 @pytest.fixture(autouse=True)

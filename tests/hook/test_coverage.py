@@ -1,7 +1,5 @@
 """The report says truly how much was checked, also when lazyir itself fails."""
 
-import importlib
-
 import pytest
 
 from lazyir.verify.check import rule_named
@@ -34,13 +32,13 @@ def test_the_figures_count_what_the_program_did():
 @pytest.mark.parametrize(
     "target",
     [
-        "recorder.Recorder.begin",
-        "recorder.Recorder.finish",
-        "autograd.Autograd.follow",
+        "recording.recorder.Recorder.begin",
+        "recording.recorder.Recorder.finish",
+        "recording.autograd.Autograd.follow",
         "xla.Xla.lower",
-        "side.SideGraph.stream",
-        "twins.Twins.replay",
-        "history.History.examine",
+        "checks.side.SideGraph.stream",
+        "checks.twins.Twins.replay",
+        "checks.history.History.examine",
     ],
 )
 def test_a_failure_of_the_hook_is_unchecked_and_not_the_programs(target, monkeypatch):
@@ -53,8 +51,7 @@ def test_a_failure_of_the_hook_is_unchecked_and_not_the_programs(target, monkeyp
         sync()
         results.append(x.grad.tolist())
 
-    module, kind, method = target.split(".")
-    monkeypatch.setattr(getattr(importlib.import_module(f"lazyir.hook.{module}"), kind), method, fail)
+    monkeypatch.setattr(f"lazyir.hook.{target}", fail)
     results = []
     report = watched_unguarded(program)
     assert results == [[2, 4, 6]]

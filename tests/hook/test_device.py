@@ -59,6 +59,15 @@ def test_a_rewrite_by_the_compiler():
     assert verdicts(watched(program)) == [("miscompiled", "here", "compiler")]
 
 
+@pytest.mark.parametrize("shift", [100, -200])
+def test_a_rewrite_that_skips_an_overflow_or_underflow_and_leaves_all_results_finite(shift):
+    def program():
+        x = (ramp(5) + shift).exp().log()  # here
+        x.clamp(-300, 300).mean().cpu()
+
+    assert verdicts(watched(program)) == [("miscompiled", "here", "compiler")]
+
+
 def test_the_origin_of_a_nan():
     def program():
         x = ramp(4) - 2

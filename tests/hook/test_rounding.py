@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lazyir.hook.tolerance import judge
+from lazyir.hook.checks.tolerance import judge
 from tests.hook.harness import VERSION, XLA, F, assert_clean, nn, on_device, randn, sync, torch, verdicts, watched
 
 pytestmark = pytest.mark.xla
@@ -36,8 +36,8 @@ def test_bfloat16_is_quiet():
 def test_the_products_of_a_tpu_are_rounding_only_there():
     """The CPU device stands in for one by multiplying operands that were rounded to bfloat16."""
     from lazyir.hook.calls import Pin
-    from lazyir.hook.results import Result, first_wrong
-    from lazyir.hook.side import SideGraph
+    from lazyir.hook.checks.results import Result, first_wrong
+    from lazyir.hook.checks.side import SideGraph
     from lazyir.hook.xla import Xla
 
     xla, pin, (a, b) = Xla(), Pin(), torch.randn(2, 16, 16)

@@ -9,8 +9,8 @@ import torch._dynamo  # noqa: F401  An optimizer imports it.
 import torch_xla.core.xla_model  # noqa: F401
 
 import lazyir.api
-import lazyir.hook.program
-import lazyir.hook.xla_session  # noqa: F401
+import lazyir.hook.entry.program
+import lazyir.hook.sessions.xla_session  # noqa: F401
 
 while line := sys.stdin.readline():
     if not (child := os.fork()):

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 import lazyir
 from lazyir.cli import main
 from lazyir.findings import Coverage, Finding, Report, Unchecked
-from lazyir.hook.outlet import Outlet, beside
+from lazyir.hook.entry.outlet import Outlet, beside
 from lazyir.ir import Source
 from lazyir.verify.merge import merged
 

@@ -1,0 +1,95 @@
+"""Run a graph with other rounding, to see how much its results depend on that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lazyir.errors import Error
+from lazyir.hook.checks.side import SideGraph
+from lazyir.hook.checks.tolerance import epsilon_of, typical
+from lazyir.interp.kernels import Kernel
+from lazyir.interp.loop import Instruction, Machine
+from lazyir.ops.dtypes import Array, convert, widen
+from lazyir.ops.program import Ref
+
+AMPLITUDE = 2
+"""In units of the last place."""
+_RUNS = 6
+
+
+def finer(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> list[Any] | None:
+    """The values of `steps` with the digits of float64, from the inputs and the values `known`.
+
+    What overflows or vanishes in float32 does so here too: that is no rounding, and would excuse any result.
+    """
+    given = side.start(steps, known, "float64")
+    if given is None:
+        return None
+    machine, wanted = Machine(side.program, precision="float64"), [Ref(step) for step in steps]
+
+    def bounded(instruction: Instruction) -> Kernel | None:
+        step, kernel = instruction.step, instruction.kernel
+        if kernel is None or step.node.shape.dtype not in ("f32", "bf16") or step.number not in side.rounded:
+            return kernel
+        if step.reading.op and step.reading.op.moves:
+            return kernel
+        return lambda operands: [_in_single_range(kernel(operands)[0])]
+
+    try:
+        plan = [step._replace(kernel=bounded(step)) for step in machine.plan(wanted, {ref.step for ref in given})]
+        return machine.execute(plan, given, wanted)
+    except Error:
+        return None
+
+
+def _in_single_range(x: Array) -> Array:
+    single = x.astype(np.float32)
+    beyond = np.isinf(single) | (single == 0)
+    return np.where(beyond, single, x) if beyond.any() else x
+
+
+def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> Iterator[list[Any]]:
+    """Several values of `steps`, with the last bits of the rounded values on the way disturbed.
+
+    A float64 run misses this where rounding happens to cancel: `a * b - a * b` is 0 in every precision, and not on a
+    device that fuses the subtraction with one of the products.
+    """
+    given = side.start(steps, known)
+    if given is None:
+        return
+    machine, wanted, generator = Machine(side.program), [Ref(step) for step in steps], np.random.default_rng(0)
+
+    def disturbed(instruction: Instruction) -> Kernel | None:
+        step, kernel = instruction.step, instruction.kernel
+        if kernel is None or step.reading.name == "convert" or (step.reading.op and step.reading.op.moves):
+            return kernel
+        if step.reading.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
+            return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
+        rounded = [ref.step in side.rounded for ref in step.args]
+        return lambda operands: kernel(
+            [_shaken(x, generator) if r else x for x, r in zip(operands, rounded, strict=True)]
+        )
+
+    try:
+        plan = [step._replace(kernel=disturbed(step)) for step in machine.plan(wanted, {ref.step for ref in given})]
+        for _ in range(_RUNS):
+            yield machine.execute(plan, given, wanted)
+    except Error:
+        return
+
+
+def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> Array:
+    """A device may round a narrow sum after every term, where the interpreter rounds it once."""
+    count, wide = terms.size / max(total.size, 1), widen(total)
+    running = np.maximum(np.abs(wide), np.sqrt(count) * typical(terms))
+    error = epsilon_of(total) * np.sqrt(count) * running * generator.uniform(-0.5, 0.5, total.shape)
+    return convert(np.asarray(wide + error), total.dtype)
+
+
+def _shaken(value: Any, generator: np.random.Generator) -> Any:
+    if not isinstance(value, np.ndarray) or not (epsilon := epsilon_of(value)):
+        return value
+    units = generator.integers(-AMPLITUDE, AMPLITUDE, value.shape, np.int8, endpoint=True)
+    wide = widen(value)
+    return convert(np.asarray(wide * (1 + epsilon * units.astype(wide.real.dtype))), value.dtype)

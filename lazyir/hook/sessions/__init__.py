@@ -1,0 +1,1 @@
+"""One watched thread: intercept its calls, and decide when they are checked."""

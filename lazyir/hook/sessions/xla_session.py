@@ -1,0 +1,381 @@
+"""One watched thread on torch-xla: follow its calls into the graphs that the device runs."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+import torch
+
+from lazyir.findings import Report
+from lazyir.hook.arrays import array_of, numpy_dtype
+from lazyir.hook.attempt import Attempt
+from lazyir.hook.calls import Call, Execution, Pin, Runs, Slot
+from lazyir.hook.checks.settle import Batch, Settler
+from lazyir.hook.checks.wording import finding_at
+from lazyir.hook.functions import Function
+from lazyir.hook.options import Options
+from lazyir.hook.patches import Shared
+from lazyir.hook.recording.recorder import Survey
+from lazyir.hook.sessions.compiled import Retrace
+from lazyir.hook.sessions.routing import SESSIONS
+from lazyir.hook.sessions.session import LONGEST_LOG, MOST_READS, Session
+from lazyir.hook.sites import Site
+from lazyir.hook.xla import CompiledRun, EagerXla, Xla, debugging, intercepting
+
+_COMPILED_NODE = "CompiledFunctionBackward"
+_EXACT_READS = ("item", "__float__", "__int__", "__index__", "__bool__")
+_OTHER_THREADS = "one of them synced, and a watch follows only its own; put `with lazyir.watch():` in that thread"
+
+
+class XlaSession(Session):
+    def __init__(self, options: Options, progress: Callable[[Report], None]) -> None:
+        self.xla, self._eager_xla = Xla(), EagerXla()
+        super().__init__(options, self.xla, progress)
+        self.settler = Settler(options, self.xla, self.recorder, self.sites, self.ledger)
+        self.crowded = False
+        """Other threads drive devices too, and share the counters of executions."""
+        self._executions: list[Execution] = []
+        self._runs = self.xla.runs()
+        self._idle = True
+        """The device has run nothing since the last step ended."""
+        self._eager = self._debugging = False
+        self._unrecorded = False
+        """Calls went by whose fallbacks to the CPU must not be put down to the next one."""
+        self._hollow: WeakSet[Slot] = WeakSet()
+        """The placeholders on which torch-xla traces a function, and all that follows from them."""
+        self._keys: set[Hashable] = set()
+        self._compiled: WeakSet[torch.fx.GraphModule] = WeakSet()
+        """The graphs of `torch.compile` that were seen to get an executable of their own, until they first run."""
+
+    def start(self) -> None:
+        self._installed.enter_context(_INTERCEPTION)
+        self._installed.callback(self._debug, False)
+        super().start()
+        if len(sessions := _sessions()) > 1:
+            for session in sessions:
+                session.crowded = True
+
+    def _hardware(self) -> str:
+        return self.xla.hardware()
+
+    def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        self.settler.lookout.report()
+        recompiles = []
+        with self.ledger.guard("recompiles"):
+            recompiles = list(self.settler.history.recompiles())
+        return recompiles, self.settler.history.timeline
+
+    def _conclude(self, program_ended: bool) -> None:
+        """A graph with a collective cannot be run again by one replica alone."""
+        self.detach()
+        self.settler.conclude(program_ended and not self.crowded and (not self.used or self.xla.replicas() == 1))
+
+    def _interrupt(self) -> None:
+        super()._interrupt()
+        self.settler.interrupted = True
+
+    def _follow_range(self) -> None:
+        super()._follow_range()
+        self._unrecorded = True
+        self._debug(self.schedule.in_range)
+
+    def _debug(self, on: bool) -> None:
+        if on != self._debugging:
+            self._debugging = on
+            _DEBUGGING.__enter__() if on else _DEBUGGING.__exit__()
+
+    def placeholder(self, run: Callable[[], Any]) -> None:
+        self._hollow.add(self.recorder.registry.slot(run()))
+
+    def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
+        slot = self.recorder.registry.slot
+        if not (self._hollow and any(slot(tensor) in self._hollow for tensor in survey.tensors)):
+            return super()._passes_over(attempt, about, survey)
+        self.ledger.leave("the calls in the body of a scan or a pure function", "it is traced without values")
+        made = self.recorder.register(attempt())
+        self._hollow.update(map(slot, [*made, *survey.tensors[: about.writes]]))
+        return True
+
+    def _before_call(self) -> None:
+        self._count_unseen()
+        self._follow_eager_mode()
+
+    def _follow_eager_mode(self) -> None:
+        if self.xla.is_eager() != self._eager:
+            with torch._C.DisableTorchFunction():
+                self._settle()
+            self._eager = not self._eager
+            self.recorder.device = self._eager_xla if self._eager else self.xla
+
+    def record(self, *args: Any) -> Any:
+        if self._unrecorded or self.crowded:
+            self._unrecorded = False
+            self.xla.fallbacks()
+        return super().record(*args)
+
+    def _finished(self, call: Call, result: Any) -> None:
+        fallbacks = self.xla.fallbacks()
+        if self._eager:
+            self._new_runs()
+            super()._finished(call, result)
+        elif ran := self._new_runs(not self.crowded or _may_have_run(call, bool(fallbacks))):
+            call.executed = call.random = True
+            self._executed(call, result, ran)
+        elif not call.outputs:
+            self._look_at(call.site, result)
+        if not self.crowded or (call.executed and call.outputs):
+            self._note_fallbacks(call.site, fallbacks)
+
+    def _recorded(self, call: Call) -> None:
+        """Settling before the backward pass would mean interpreting the forward one twice."""
+        if self._eager:
+            return super()._recorded(call)
+        ripe = not self._mid_step or len(self._executions) >= MOST_READS
+        if len(self.recorder.log) > LONGEST_LOG or (call.executed and ripe):
+            self._settle()
+
+    def _watched(self, site: Site, read: bool, result: Any) -> None:
+        self._unrecorded = True
+        ran = self._new_runs(read or not self.crowded)
+        if self._eager:
+            return super()._watched(site, read, result)
+        if ran:
+            self._only_watched(site, ran)
+        if read:
+            self._look_at(site, result)
+
+    def _look_at(self, site: Site, value: Any) -> None:
+        """If the NaN is still pending, or is made again, the next execution shows where."""
+        with self.ledger.guard("looking for NaN"):
+            if self.settler.lookout.sees(site, value):
+                self.schedule.alert()
+
+    def _fell_back(self, site: Site) -> bool:
+        fallbacks = self.xla.fallbacks()
+        if fallbacks and not (self.crowded or self._unrecorded):
+            self._note_fallbacks(site, fallbacks)
+            self._new_runs()
+        return bool(fallbacks) and not self._eager
+
+    def _differentiated(self, site: Site) -> None:
+        self._fell_back(site)
+        self._count_unseen()
+        if self._eager:
+            super()._differentiated(site)
+
+    def optimized(self) -> None:
+        if self.xla.is_eager():
+            self._follow_eager_mode()
+            super().optimized()
+            self._new_runs()
+            self._idle = True
+
+    def _executed(self, call: Call, result: Any, ran: Runs) -> None:
+        """The call made the device compute its pending operands, or something of them."""
+        roots = {slot: pin for slot in call.operands if (pin := call.before[slot]).handle is not None and pin.pending}
+        execution = self._execution(call.site, list(roots.values()), ends_step=False)
+        execution.compiled = bool(ran.compiled)
+        for slot, pin in roots.items():
+            tensor = slot.tensor()
+            if call.about.name in _EXACT_READS and not call.raised and _holds(type(result), pin.dtype):
+                execution.returned.append(np.full(pin.shape, result, numpy_dtype(pin.dtype)))
+            else:
+                unchanged = tensor is not None and slot not in call.written and not call.results
+                execution.returned.append(self.xla.returned(tensor) if unchanged else None)
+
+    def _execution(self, site: Site, roots: list[Pin], ends_step: bool) -> Execution:
+        execution = Execution(site, self.sites.stack(), self.schedule.step, roots, ends_step=ends_step)
+        execution.chain = self.recorder.cut()
+        if roots:
+            self._executions.append(execution)
+        return execution
+
+    def _only_watched(self, site: Site, ran: Runs) -> None:
+        chain = self.recorder.cut()
+        if not ran.compiled:
+            return self.settler.history.ran_again(chain)
+        reason = "it came after calls that had all been seen before; check every step with --every 1"
+        self.ledger.leave(f"a compilation at {site.source}", reason)
+        self.schedule.surprised()
+
+    def step(self, run: Callable[[], None]) -> None:
+        """A sync that follows no work, as in `torch_xla.compile`, and one of dynamo's own do not end a step."""
+        self._intercept("sync", run, self.recorder.registry.live, ends_step=True)
+        if not (self._idle or self._depth or self._region):
+            self._idle = True
+            self._advance()
+
+    def sync(self, run: Callable[[], None], tensors: Sequence[torch.Tensor]) -> None:
+        self._intercept("_xla_sync_multi", run, lambda: tensors, ends_step=False)
+
+    def _intercept(
+        self, name: str, run: Callable[[], None], candidates: Callable[[], Iterable[torch.Tensor]], ends_step: bool
+    ) -> None:
+        self._count_unseen()
+        if threading.get_ident() != self._thread:
+            self.ledger.leave("the calls of other threads", _OTHER_THREADS)
+        if not self.schedule.in_range:
+            run()
+            self._new_runs()
+            return
+        batch, site, tensors = None, self.sites.here(name, with_module=False), []
+        swept: list[torch.Tensor] = []
+        with self._busy():
+            with self.ledger.guard("a sync"), torch._C.DisableTorchFunction():
+                self._follow_eager_mode()
+                self.schedule.inherit_all()
+                if not self._eager and self.schedule.admit(name):
+                    tensors = self._pending(candidates())
+                    execution = self._execution(site, [self.recorder.pin(x) for x in tensors], ends_step)
+                    batch = self._lower()
+                    batch.ends_step = ends_step
+                if not self._eager and not (batch and batch.lowered):
+                    swept = self._pending(self.settler.lookout.swept(candidates()))
+            try:
+                with self.xla.unscoped():
+                    run()
+            finally:
+                with self.ledger.guard("a sync"), torch._C.DisableTorchFunction():
+                    ran = self._new_runs()
+                    if batch:
+                        execution.compiled = bool(ran and ran.compiled)
+                        execution.returned = [self.xla.returned(x) for x in tensors] if batch.lowered and ran else []
+                        if not ran:
+                            batch.executions = [pair for pair in batch.executions if pair[0] is not execution]
+                        self._judge(batch)
+                    elif ran and not self._eager:
+                        self._only_watched(site, ran)
+                    else:
+                        self.recorder.cut()
+                    if swept and ran:
+                        self._look_at(site, [self.xla.returned(x) for x in swept])
+
+    def _pending(self, tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+        return [x for x in tensors if x.device.type == self.xla.type and self.xla.is_pending(x)]
+
+    def prepare(self, run: Callable[[], None], module: torch.fx.GraphModule | None) -> None:
+        self._count_unseen()
+        before = self.xla.runs()
+        run()
+        self._runs = self.xla.runs()
+        if module is not None and self._runs.compiled > before.compiled:
+            self._compiled.add(module)
+
+    def execute(self, run: Callable[[], Any], compiled: CompiledRun) -> None:
+        """A graph of `torch.compile` runs without being traced. To check it, it is traced again on copies."""
+        self._followed, self._idle = True, False
+        self.ledger.tallies["executions_seen"] += 1
+        if not self.schedule.in_range:
+            return
+        self._use()
+        retrace = batch = None
+        with self._busy():
+            with self.ledger.guard("a compiled graph"), torch._C.DisableTorchFunction():
+                self._count_unseen()
+                self._follow_eager_mode()
+                if self.schedule.admit((id(compiled.module), compiled.key)):
+                    self._settle()
+                    with self.xla.lazily():
+                        self._follow_eager_mode()
+                        retrace = Retrace(self, self.xla, compiled, self.options.budget())
+                        execution = self._execution(retrace.site, list(retrace.roots.values()), ends_step=False)
+                        execution.compiled = compiled.module in self._compiled
+                        execution.frames = (*filter(None, [retrace.site.source]), *execution.frames)
+                        self._compiled.discard(compiled.module)
+                        batch = self._lower()
+                else:
+                    self.recorder.cut()
+            results = run()
+            if retrace and batch:
+                with self.ledger.guard("a compiled graph"), torch._C.DisableTorchFunction():
+                    outputs = compiled.outputs(results) if batch.lowered else []
+                    execution.returned = [array_of(self.xla.download(outputs[n])) for n in retrace.roots if outputs]
+                self._judge(batch)
+
+    def _settle(self) -> None:
+        if self._eager:
+            return super()._settle()
+        self._count_unseen()
+        if self.recorder.log or self.recorder.pins:
+            self._judge(self._lower())
+
+    def _lower(self) -> Batch:
+        if _backward_node() not in (None, _COMPILED_NODE):
+            self._doubt_last_gradients("the program synced in the middle of its backward pass")
+        executions = self._executions
+        self._executions, self._mid_step = [], False
+        with torch._C.DisableTorchFunction():
+            return self.settler.lower(executions)
+
+    def _judge(self, batch: Batch) -> None:
+        """Among other threads the counters cannot say who compiled, but each distinct hash is compiled once."""
+        for execution, known in batch.executions if self.crowded else ():
+            execution.compiled = known.key not in self._keys
+            self._keys.add(known.key)
+        self._aside(partial(self.settler.judge, batch))
+
+    def _new_runs(self, own: bool = True) -> Runs | None:
+        """The executions since this was last called, if there were any and they may be this thread's `own`."""
+        earlier, now = self._runs, self.xla.runs()
+        if now == earlier:
+            return None
+        self._runs = now
+        cleared = now.cached < earlier.cached or now.compiled < earlier.compiled
+        ran = now if cleared else Runs(now.cached - earlier.cached, now.compiled - earlier.compiled)
+        if not (own and any(ran)):
+            return None
+        ran = Runs(1, 0) if self.crowded else ran
+        self.ledger.tallies["executions_seen"] += sum(ran)
+        self._idle = False
+        return ran
+
+    def _count_unseen(self) -> None:
+        """Dynamo clears the counters as it traces, and puts some of them back."""
+        if self.xla.runs() == self._runs:
+            return
+        own = not (self.crowded or self._region or _backward_node() == _COMPILED_NODE)
+        if self._new_runs(own) and self.schedule.in_range and not self.xla.is_eager():
+            reason = "they were started by another thread, inside a backward pass, or past torch's Python functions"
+            self.ledger.leave("some executions", reason)
+
+    def _note_fallbacks(self, site: Site, ops: Iterable[str]) -> None:
+        for op in ops:
+            message = f"{site} runs {op} on the CPU, since the device has no kernel for it"
+            cost = "its operands are computed and copied to the host there, which cuts the graph in two"
+            self.ledger.add(finding_at(site, "cpu-fallback", "note", message, cost, stage=None, details={"op": op}))
+
+
+def _holds(kind: type, dtype: torch.dtype) -> bool:
+    """Whether a Python number of this type has all of an element."""
+    return dtype == torch.bool if kind is bool else kind is not int or not dtype.is_floating_point
+
+
+def _may_have_run(call: Call, fell_back: bool) -> bool:
+    """Whether `call` has the marks of one that ran a graph: it read a pending value, or computed on the CPU."""
+    computed = fell_back and not any(call.after[slot].pending for slot in call.outputs if slot in call.after)
+    return any(call.before[slot].pending for slot in call.operands) and (computed or not call.outputs)
+
+
+def _backward_node() -> str | None:
+    """The name of the node of a backward pass that is running."""
+    node = torch._C._current_autograd_node()
+    return str(node.name()) if node else None
+
+
+def _sessions() -> list[XlaSession]:
+    return [session for session in list(SESSIONS.values()) if isinstance(session, XlaSession)]
+
+
+def _listener() -> XlaSession | None:
+    """The thread's own session. A thread without one syncs the tensors of the only session, if there is just one."""
+    if isinstance(own := SESSIONS.get(threading.get_ident()), XlaSession):
+        return own
+    sessions = _sessions()
+    return sessions[0] if len(sessions) == 1 and not sessions[0].crowded else None
+
+
+_INTERCEPTION = Shared(partial(intercepting, _listener))
+_DEBUGGING = Shared(debugging)
