@@ -68,3 +68,14 @@ def test_a_report_is_drawn_with_the_captures_beside_it(cli):
     assert "in 2 graphs" in cli("show", "run.json", "-o", "page.html").output
     page = Path("page.html").read_text(encoding="utf-8")
     assert "%multiply.58" in page and "its capture nan.lazyir was not found" in page
+
+
+def test_a_report_beside_its_capture_adds_no_second_finding(cli):
+    findings = [report(cli, recorded(name))["findings"][0] for name in ("gradient", "nan")]
+    for finding, name in zip(findings, ("gradient", "lost"), strict=True):
+        finding["details"]["capture"] = f"elsewhere/{name}.lazyir"
+    Path("run").mkdir()
+    Path("run/gradient.lazyir").write_bytes(Path(recorded("gradient")).read_bytes())
+    saved = {"version": 1, "findings": findings, "unchecked": [], "coverage": {"compared": 2, "unchecked": 0}}
+    Path("run/report.json").write_text(json.dumps(saved))
+    assert [finding["rule"] for finding in report(cli, "run")["findings"]] == ["wrong-gradient", "nan"]

@@ -69,7 +69,7 @@ def test_an_exception_passes_and_nothing_is_left_behind():
     [
         *(f"xla.Xla.{name}" for name in ("__init__", "pin", "seed", "runs", "fallbacks", "lower", "returned", "wait")),
         *(f"xla.Xla.{name}" for name in ("is_pending", "is_eager", "scope", "hardware", "cache_key")),
-        *(f"recorder.Recorder.{name}" for name in ("admit", "begin", "finish", "register", "cut", "take")),
+        *(f"recording.recorder.Recorder.{name}" for name in ("admit", "begin", "finish", "register", "cut", "take")),
         *("sites.Sites.here", "sites.Sites.stack", "recording.autograd.Autograd.follow", "checks.settle.Settler.judge"),
     ],
 )
