@@ -68,6 +68,17 @@ def test_a_rewrite_that_skips_an_overflow_or_underflow_and_leaves_all_results_fi
     assert verdicts(watched(program)) == [("miscompiled", "here", "compiler")]
 
 
+def test_a_rewrite_that_moves_the_first_result_only_a_little():
+    def program():
+        x = (ramp(7) + 100).exp().log().clamp(max=300)  # here
+        loss = torch.where(x > 0, x, 0).mean() + 1e4
+        twice = torch.where(x > 1, x, 0) * 2
+        sync()
+        return loss, twice
+
+    assert verdicts(watched(program)) == [("miscompiled", "here", "compiler")]
+
+
 def test_the_origin_of_a_nan():
     def program():
         x = ramp(4) - 2

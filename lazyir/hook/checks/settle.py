@@ -236,6 +236,9 @@ class Settler:
         if wrong and stale:
             ledger.prove(stale_evidence(execution, side, wrong, self._sites, stale, known))
         elif wrong:
+            if _may_have_tipped(side, wrong):  # A fault can move the loss a little, and a gradient a lot.
+                far = [result for result in results if not nearly(result.device, result.interpreted)]
+                wrong = first_wrong(far, side, hardware, strict=False) or wrong
             self._suspect(execution, side, wrong, foreign=not known.compilation)
         elif stale and not results and settings_differ(stale, known):
             ledger.add(stale_unseen(execution, self._sites, stale, known))
@@ -254,7 +257,7 @@ class Settler:
 
     def _suspect(self, execution: Execution, side: SideGraph, result: Result, foreign: bool) -> None:
         what = f"the device's results of the graph run at {execution.site.source}"
-        if side.tips(result.step) and nearly(result.device, result.interpreted):
+        if _may_have_tipped(side, result):
             reason = "they differ from the graph's by no more than a tipped comparison, as in a ReLU, would explain"
             self._ledger.leave(what, reason)
         elif len(self._suspects) < _MOST_SUSPECTS:
@@ -263,6 +266,10 @@ class Settler:
             self._ledger.leave(
                 what, f"they differ from the graph's, and only the first {_MOST_SUSPECTS} such are located"
             )
+
+
+def _may_have_tipped(side: SideGraph, result: Result) -> bool:
+    return side.tips(result.step) and nearly(result.device, result.interpreted)
 
 
 def _over_budget(size: int, budget: int | None) -> str:
