@@ -51,10 +51,11 @@ def test_an_executable_from_before_the_watch():
     assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
 
 
-def test_a_rewrite_by_the_compiler():
+@pytest.mark.parametrize("bound", [torch.inf, 200.0])
+def test_a_rewrite_by_the_compiler(bound):
     def program():
         x = on_device([100.0, 1.0])
-        x.exp().log().cpu()  # here
+        x.exp().log().clamp(max=bound).cpu()  # here
 
     assert verdicts(watched(program)) == [("miscompiled", "here", "compiler")]
 
