@@ -170,6 +170,8 @@ class Call:
     """The operands, and the other live members of the families of `written`."""
     after: dict[Slot, Pin] = field(default_factory=dict)
     """The results, and whatever of `before` may have changed."""
+    crowded: bool = False
+    """Those families have more members than `before` has room for."""
     host: Pin | None = None
     """The form of the CPU tensor that it wrote device values to."""
     default_dtype: torch.dtype = None

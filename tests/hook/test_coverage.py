@@ -72,3 +72,15 @@ def test_every_rule_in_a_report_can_be_explained():
 
 def test_a_constant_that_the_text_leaves_out():
     assert_clean(watched(lambda: (torch.arange(50.0, device=XLA) * 3).cpu()))
+
+
+def test_views_beyond_those_that_are_compared_are_said_to_be_unchecked():
+    def program():
+        x = ramp(40)
+        views = x.unbind()
+        x.add_(1)
+        return views
+
+    report = watched(program)
+    assert verdicts(report) == []
+    assert ["many live views" in entry.reason for entry in report.unchecked].count(True) == 1

@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import signal
 import sys
 
 import torch._dynamo  # noqa: F401  An optimizer imports it.
@@ -21,6 +22,7 @@ else:
     sys.exit()
 
 folder, arguments, variables = json.loads(line)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 os.chdir(folder)
 os.environ.update(variables)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

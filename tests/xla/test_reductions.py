@@ -67,7 +67,15 @@ def test_scans(case):
 def test_sorting(case, flag, k):
     x, (dim, *_) = case
     k = min(k, x.shape[dim])
-    agrees(lambda x: (x.sort(dim=dim, descending=flag, stable=True), x.topk(k, dim, flag), x.kthvalue(k, dim, flag)), x)
+
+    def program(x):
+        unstable = [x.topk(k, dim, flag), x.kthvalue(k, dim, flag)]
+        if VERSION < (2, 2):  # It takes any of several equal elements, so an index is held to what it points at.
+            places = [(values, at if at.ndim == x.ndim else at.unsqueeze(dim)) for values, at in unstable]
+            unstable = [(values, x.gather(dim, at)) for values, at in places]
+        return x.sort(dim=dim, descending=flag, stable=True), unstable
+
+    agrees(program, x)
 
 
 @some

@@ -39,6 +39,9 @@ class Twins:
         for slot in call.written:
             if slot.family and (call.about.name == ".data =" or _is_data(slot)):
                 slot.family.edited = self._time
+        if call.crowded:
+            reason = "the tensor has many live views, and only the oldest and the newest are compared"
+            self._ledger.leave(f"what {call.site} at {call.site.source} does to other views", reason)
         if call.host and call.about.repeatable:
             self._compare_host(call, call.host)
         if not (call.outputs or call.raised):

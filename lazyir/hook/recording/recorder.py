@@ -230,6 +230,7 @@ class Recorder:
         """The live tensors that a write may also change: the oldest, which is usually the base, and the newest."""
         for family in {slot.family: None for slot in call.written if slot.family}:
             members = [*islice(family.members, 1), *list(family.members)[:0:-1][:_MOST_RELATIVES]]
+            call.crowded |= len(members) < len(family.members)
             for member in members:
                 if member not in call.operands and (tensor := member.tensor()) is not None:
                     yield member, tensor
