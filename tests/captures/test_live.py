@@ -9,6 +9,7 @@ import pytest
 
 from tests.graphs import ROOT
 from tests.hook.harness import F, alarms, on_device, ramp, sync, torch, watched
+from tests.jobs.live import HAS_TOY
 from tests.jobs.processes import forked, watch, write
 
 pytestmark = pytest.mark.xla
@@ -53,6 +54,7 @@ def test_a_large_operand_is_read_from_the_capture_beside_the_script(cli):
     assert (done.returncode, done.stdout.splitlines()[-1]) == (1, "The fault is there."), done.stderr
 
 
+@HAS_TOY
 def test_the_script_for_another_device_shows_the_fault_there(cli, tmp_path):
     backend = "import runpy\nfrom tests.jobs.toy_backend import DEVICE, FAULTS\nFAULTS.add('channels-last')"
     program = """

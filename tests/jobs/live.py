@@ -77,3 +77,6 @@ def code(finding):
 
 def reasons(report):
     return "\n".join(f"{entry.what}: {entry.reason}" for entry in report.unchecked)
+
+
+HAS_TOY = pytest.mark.skipif(torch.__version__ < "2.9", reason="a Python kernel of this torch cannot make its tensors")

@@ -2,13 +2,12 @@
 
 import pytest
 
+from tests.jobs.live import HAS_TOY, reasons, torch, watched
 from tests.jobs.live import faults as live_faults
-from tests.jobs.live import reasons, torch, watched
 from tests.jobs.processes import faults, forked, report, watch, write
 
 pytestmark = pytest.mark.xla
 
-HAS_TOY = pytest.mark.skipif(torch.__version__ < "2.9", reason="a Python kernel of this torch cannot make its tensors")
 TOY = """
 import sys
 from tests.jobs.toy_backend import DEVICE, FAULTS

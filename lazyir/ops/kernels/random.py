@@ -104,6 +104,11 @@ def uniform(seed: int, dims: Sequence[int], dtype: DType, low: Array, high: Arra
     return np.asarray(unit * unit.dtype.type(2.0**-fraction) * (high - low) + low, unit.dtype)
 
 
+def uniform_halves(seed: int, dims: Sequence[int]) -> Array:
+    """Floats from 0 up to 1 as the XLA of torch-xla 2.1.0 draws float16: from the low 10 bits of a 16-bit word."""
+    return np.asarray((_bits(seed, dims, 2) & 1023).astype(np.float32) / 1024)
+
+
 def uniform_integers(seed: int, dims: Sequence[int], low: Array, high: Array) -> Array:
     """Integers of the type of `low`, from it up to `high`."""
     bits = _bits(seed, dims, low.itemsize)

@@ -81,7 +81,10 @@ def normal(mean: Array, std: Array, seed: Array, *, ctx: Context) -> Any:
 
 
 def _bernoulli(probability: Array, seed: int, shape: Shape, era: Era | None) -> Any:
-    return _uniform(seed, shape, 0, 1, coarse=era not in ("1.x", "2.0-2.1")) < _rounded(probability, shape.dtype)
+    if era == "2.0-2.1" and shape.dtype in ("bf16", "f16"):
+        warnings.warn("assumed torch-xla 2.1: 2.0 draws 16-bit floats in another way", Assumption, stacklevel=2)
+        return _rounded(random.uniform_halves(seed, shape.dims), shape.dtype) < _rounded(probability, shape.dtype)
+    return _uniform(seed, shape, 0, 1, coarse=era != "1.x") < _rounded(probability, shape.dtype)
 
 
 @op("aten::bernoulli", shape=_drawn_shape)
