@@ -58,7 +58,9 @@ def test_extremes_with_ties_nan_and_infinity(case, keep):
 @given(arrays(REALS, odd_values=True))
 def test_scans(case):
     x, (dim, *_) = case
-    agrees(lambda x: (x.cumsum(dim), x.cummax(dim)), x)
+    agrees(lambda x: x.cumsum(dim), x)
+    # 2.1 leaves cummax to the CPU, which has no kernel for float16.
+    agrees(lambda x: x.cummax(dim), x.float() if VERSION < (2, 2) and x.dtype == torch.float16 else x)
     agrees(lambda x: x.cumprod(dim, dtype=torch.float32), x)
 
 

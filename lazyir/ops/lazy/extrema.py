@@ -83,7 +83,11 @@ def _places_shape(x: Shape, *, dim: int | None, keepdim: bool, out: Shape, era: 
 
 
 def _recover_places(x: Shape, *, out: Shape) -> Candidates:
-    return [{"dim": None, "keepdim": out.rank > 0}] if out.size == 1 else _recover_dim(x, out=out)
+    """A single result is that of all elements, also where only the one long dimension was searched."""
+    along_one = list(_recover_dim(x, out=out))
+    if out.size != 1 or (along_one and 0 < out.rank == x.rank - 1):
+        return along_one
+    return [{"dim": None, "keepdim": out.rank > 0}]
 
 
 def _eager_values(x: Shape, *, out: Shape) -> None:
