@@ -1,5 +1,6 @@
 """Build small graphs for tests."""
 
+import tracemalloc
 from pathlib import Path
 
 import lazyir
@@ -21,3 +22,13 @@ def lazy(*lines):
 
 def data(shape):
     return f"{shape} xla::device_data(), device=CPU:0"
+
+
+def peak_bytes(graph, inputs):
+    """The most that running `graph` has allocated at once."""
+    tracemalloc.start()
+    try:
+        lazyir.run(graph, inputs)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

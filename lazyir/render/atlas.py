@@ -16,8 +16,9 @@ from lazyir.render.outline import Outline
 from lazyir.render.scenes import Scene, focus_scene, group_scene
 from lazyir.render.sheet import Sheet, Summaries
 from lazyir.render.text import counted
-from lazyir.verify.comparison import compare
+from lazyir.verify.comparison import explained
 from lazyir.verify.diff import Diff
+from lazyir.verify.outline import Outline as GraphOutline
 from lazyir.verify.timeline import Execution, Recompile, cache_hits, timeline
 
 _MOST_CHANGES = 4
@@ -78,7 +79,7 @@ class Atlas:
     def opening(self, depth: int | None = None) -> Topic:
         """What to show first: the change, or the first error or warning, or else the largest graph."""
         if self.diff:
-            cause = compare(self.diff.old, self.diff.new).cause
+            cause = explained(self.diff, GraphOutline(self.diff.old), GraphOutline(self.diff.new)).cause
             title = diff_summary(self.diff) + (f": {cause.message}" if cause else "")
             return self.diff_topic(self.diff, title, cause.culprits if cause else (), depth)
         if pressing := [finding for finding in self.report.findings if finding.severity != "note"]:

@@ -52,7 +52,12 @@ def compare(old: Graph, new: Graph) -> Comparison:
         kinds = f"{_DIALECTS[old.dialect]} with {_DIALECTS[new.dialect]}"
         raise InputError(f"cannot compare {kinds}: dump both graphs in one format")
     outlines = Outline(old), Outline(new)
-    diff = diff_outlines(*outlines)
+    return explained(diff_outlines(*outlines), *outlines)
+
+
+def explained(diff: Diff, *outlines: Outline) -> Comparison:
+    """The comparison of two graphs that are aligned already. `outlines` are those of the old and the new one."""
+    old, new = diff.old, diff.new
     hashes = [(g.record.hash or g.record.root_hashes) if g.record else None for g in (old, new)]
     if all(hashes) and hashes[0] == hashes[1]:
         return Comparison(diff, None, "" if diff.same else "both have one hash, so one process compiles only the first")

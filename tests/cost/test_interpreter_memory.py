@@ -1,12 +1,11 @@
 """What `run` returns is the caller's own, and is not copied for that without need."""
 
-import tracemalloc
 from itertools import combinations
 
 import numpy as np
 
 import lazyir
-from tests.graphs import data, lazy
+from tests.graphs import data, lazy, peak_bytes
 
 
 def test_results_share_memory_with_nothing():
@@ -29,9 +28,4 @@ def test_results_share_memory_with_nothing():
 def test_a_large_result_is_held_once():
     graph, x = lazy(data("f32[1000000]"), "f32[1000000] aten::neg(%0)"), np.ones(1_000_000, np.float32)
     lazyir.run(graph, {0: x})
-    tracemalloc.start()
-    try:
-        lazyir.run(graph, {0: x})
-        assert tracemalloc.get_traced_memory()[1] < 1.5 * x.nbytes
-    finally:
-        tracemalloc.stop()
+    assert peak_bytes(graph, {0: x}) < 1.5 * x.nbytes

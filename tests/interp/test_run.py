@@ -1,12 +1,10 @@
-import tracemalloc
-
 import ml_dtypes
 import numpy as np
 import pytest
 
 import lazyir
 from lazyir.ops.declare import TABLE
-from tests.graphs import data, lazy
+from tests.graphs import data, lazy, peak_bytes
 
 SLICE = ("f32[4] xla::device_data()", "f32[2] xla::select(%0)")
 
@@ -130,12 +128,7 @@ def test_a_graph_that_cannot_fit_is_refused_with_its_size():
 def test_values_are_freed_after_their_last_use():
     graph = lazy(data("f32[250000]"), *(f"f32[250000] aten::neg(%{n})" for n in range(50)))
     x = np.ones(250_000, np.float32)
-    tracemalloc.start()
-    try:
-        lazyir.run(graph, {0: x})
-        assert tracemalloc.get_traced_memory()[1] < 3 * x.nbytes
-    finally:
-        tracemalloc.stop()
+    assert peak_bytes(graph, {0: x}) < 3 * x.nbytes
 
 
 def test_a_chain_of_200_000_nodes_parses_checks_and_runs():

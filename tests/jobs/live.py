@@ -28,6 +28,20 @@ def fresh(device="xla"):
     return torch.linspace(-3, 1, next(_sizes)).to(device)
 
 
+def training_step(model):
+    """Move `model` to the device, and return a function that makes one step of SGD on a batch."""
+    optimizer = torch.optim.SGD(model.to("xla").parameters(), lr=0.1)
+
+    def step(x):
+        optimizer.zero_grad()
+        loss = model(x).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return step
+
+
 def watched(program, *arguments, **options):
     sync()
     with lazyir.watch(**options) as watcher:

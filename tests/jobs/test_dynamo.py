@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.jobs.live import F, faults, fresh, reasons, sync, torch, undisturbed, watched
+from tests.jobs.live import F, faults, fresh, reasons, sync, torch, training_step, undisturbed, watched
 
 pytestmark = [pytest.mark.xla, pytest.mark.filterwarnings("ignore")]
 
@@ -90,17 +90,8 @@ def test_training_is_checked_and_left_alone():
 def test_a_whole_step_with_its_optimizer_is_left_alone():
     def program():
         torch._dynamo.reset()
-        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.Linear(4, 1)).to("xla")
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-
-        @compiled
-        def step(x):
-            optimizer.zero_grad()
-            loss = model(x).square().mean()
-            loss.backward()
-            optimizer.step()
-            return loss
-
+        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.ReLU(), torch.nn.Linear(4, 1))
+        step = compiled(training_step(model))
         return [step(torch.randn(5, 3).to("xla")).item() for _ in range(3)]
 
     report = undisturbed(program, repeats=2, steady=STEADY)

@@ -4,7 +4,20 @@ import threading
 
 import pytest
 
-from tests.jobs.live import F, faults, fresh, needs, reasons, sync, torch, torch_xla, undisturbed, watched, xm
+from tests.jobs.live import (
+    F,
+    faults,
+    fresh,
+    needs,
+    reasons,
+    sync,
+    torch,
+    torch_xla,
+    training_step,
+    undisturbed,
+    watched,
+    xm,
+)
 
 pytestmark = pytest.mark.xla
 
@@ -68,16 +81,7 @@ TRIGGERS = pytest.mark.parametrize(
 
 def training(wrap, steps=3):
     model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.Dropout(0.2), torch.nn.Tanh(), torch.nn.Linear(8, 1))
-    optimizer = torch.optim.SGD(model.to("xla").parameters(), lr=0.1)
-
-    def step(x):
-        optimizer.zero_grad()
-        loss = model(x).square().mean()
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    step = wrap(step)
+    step = wrap(training_step(model))
     return [step(torch.randn(5, 4).to("xla")).item() for _ in range(steps)]
 
 

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
-
 from lazyir.findings import Finding, Label
 from lazyir.hook.calls import Execution
 from lazyir.hook.checks.history import Known
 from lazyir.hook.checks.ledger import Ledger
+from lazyir.hook.checks.lookout import has_nan
 from lazyir.hook.checks.mismatch import Evidence
 from lazyir.hook.checks.results import Result
 from lazyir.hook.checks.side import SideGraph
 from lazyir.hook.checks.wording import contrast, finding_at, quoted
 from lazyir.hook.sites import Site, Sites
-from lazyir.interp.nonfinite import NonFinite, all_finite
+from lazyir.interp.nonfinite import NonFinite
 from lazyir.ir import Graph, Node
-from lazyir.ops.dtypes import widen
 from lazyir.ops.program import Ref
 from lazyir.verify.diff import diff
 from lazyir.verify.rules import nan
@@ -89,7 +87,7 @@ def explain_nans(
     execution: Execution, results: Sequence[Result], side: SideGraph, sites: Sites, ledger: Ledger
 ) -> None:
     """Name the call that made the first NaN among the device's results. An infinity alone is often meant."""
-    steps = [r.step for r in results if not all_finite(r.device) and np.isnan(widen(r.device)).any()]
+    steps = [r.step for r in results if has_nan(r.device)]
     tracer, refs = NonFinite(side.program), [Ref(step) for step in steps]
     if not steps or ledger.guilty or side.compute(steps, {}, listeners=[tracer]) is None:
         return

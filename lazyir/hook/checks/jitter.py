@@ -1,6 +1,7 @@
 """Run a graph with other rounding, to see how much its results depend on that."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from lazyir.errors import Error
 from lazyir.hook.checks.side import SideGraph
 from lazyir.hook.checks.tolerance import epsilon_of, typical
-from lazyir.interp.kernels import Kernel
+from lazyir.interp.kernels import Kernel, Precision
 from lazyir.interp.loop import Instruction, Machine
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.ops.program import Ref
@@ -23,10 +24,6 @@ def finer(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> 
 
     What overflows or vanishes in float32 does so here too: that is no rounding, and would excuse any result.
     """
-    given = side.start(steps, known, "float64")
-    if given is None:
-        return None
-    machine, wanted = Machine(side.program, precision="float64"), [Ref(step) for step in steps]
 
     def bounded(instruction: Instruction) -> Kernel | None:
         step, kernel = instruction.step, instruction.kernel
@@ -36,11 +33,7 @@ def finer(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> 
             return kernel
         return lambda operands: [_in_single_range(kernel(operands)[0])]
 
-    try:
-        plan = [step._replace(kernel=bounded(step)) for step in machine.plan(wanted, {ref.step for ref in given})]
-        return machine.execute(plan, given, wanted)
-    except Error:
-        return None
+    return next(_runs(side, steps, known, bounded, "float64"), None)
 
 
 def _in_single_range(x: Array) -> Array:
@@ -55,10 +48,7 @@ def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) 
     A float64 run misses this where rounding happens to cancel: `a * b - a * b` is 0 in every precision, and not on a
     device that fuses the subtraction with one of the products.
     """
-    given = side.start(steps, known)
-    if given is None:
-        return
-    machine, wanted, generator = Machine(side.program), [Ref(step) for step in steps], np.random.default_rng(0)
+    generator = np.random.default_rng(0)
 
     def disturbed(instruction: Instruction) -> Kernel | None:
         step, kernel = instruction.step, instruction.kernel
@@ -71,9 +61,24 @@ def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) 
             [_shaken(x, generator) if r else x for x, r in zip(operands, rounded, strict=True)]
         )
 
+    return islice(_runs(side, steps, known, disturbed, "device"), _RUNS)
+
+
+def _runs(
+    side: SideGraph,
+    steps: Sequence[int],
+    known: Mapping[int, Array],
+    altered: Callable[[Instruction], Kernel | None],
+    precision: Precision,
+) -> Iterator[list[Any]]:
+    """The values of `steps` from `altered` kernels, as often as asked for. It ends if they cannot be computed."""
+    given = side.start(steps, known, precision)
+    if given is None:
+        return
+    machine, wanted = Machine(side.program, precision=precision), [Ref(step) for step in steps]
     try:
-        plan = [step._replace(kernel=disturbed(step)) for step in machine.plan(wanted, {ref.step for ref in given})]
-        for _ in range(_RUNS):
+        plan = [step._replace(kernel=altered(step)) for step in machine.plan(wanted, {ref.step for ref in given})]
+        while True:
             yield machine.execute(plan, given, wanted)
     except Error:
         return

@@ -14,7 +14,7 @@ from lazyir.hook.recording.recorder import Recorder
 from lazyir.hook.sites import Site, Sites
 
 _OWNER = "lazyir"
-_COMPILED = "CompiledFunctionBackward"
+COMPILED_NODE = "CompiledFunctionBackward"
 """The backward graphs of `torch.compile` are checked op by op."""
 
 Edge = tuple[Any, int]
@@ -63,7 +63,7 @@ def following_functions(inside: Callable[[], AbstractContextManager[None]]) -> A
     original = BackwardCFunction.apply
 
     def apply(node: BackwardCFunction, *gradients: Any) -> Any:
-        if type(node).__name__ == _COMPILED:
+        if type(node).__name__ == COMPILED_NODE:
             return original(node, *gradients)
         with inside():
             return original(node, *gradients)

@@ -18,6 +18,7 @@ from lazyir.hook.checks.wording import finding_at
 from lazyir.hook.functions import Function
 from lazyir.hook.options import Options
 from lazyir.hook.patches import Shared
+from lazyir.hook.recording.autograd import COMPILED_NODE
 from lazyir.hook.recording.recorder import Survey
 from lazyir.hook.sessions.compiled import Retrace
 from lazyir.hook.sessions.routing import SESSIONS
@@ -25,7 +26,6 @@ from lazyir.hook.sessions.session import LONGEST_LOG, MOST_READS, Session
 from lazyir.hook.sites import Site
 from lazyir.hook.xla import CompiledRun, EagerXla, Xla, debugging, intercepting
 
-_COMPILED_NODE = "CompiledFunctionBackward"
 _EXACT_READS = ("item", "__float__", "__int__", "__index__", "__bool__")
 _OTHER_THREADS = "one of them synced, and a watch follows only its own; put `with lazyir.watch():` in that thread"
 
@@ -303,7 +303,7 @@ class XlaSession(Session):
             self._judge(self._lower())
 
     def _lower(self) -> Batch:
-        if _backward_node() not in (None, _COMPILED_NODE):
+        if _backward_node() not in (None, COMPILED_NODE):
             self._doubt_last_gradients("the program synced in the middle of its backward pass")
         executions = self._executions
         self._executions, self._mid_step = [], False
@@ -336,7 +336,7 @@ class XlaSession(Session):
         """Dynamo clears the counters as it traces, and puts some of them back."""
         if self.xla.runs() == self._runs:
             return
-        own = not (self.crowded or self._region or _backward_node() == _COMPILED_NODE)
+        own = not (self.crowded or self._region or _backward_node() == COMPILED_NODE)
         if self._new_runs(own) and self.schedule.in_range and not self.xla.is_eager():
             reason = "they were started by another thread, inside a backward pass, or past torch's Python functions"
             self.ledger.leave("some executions", reason)
