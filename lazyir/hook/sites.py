@@ -5,7 +5,7 @@ import re
 import runpy
 import sys
 import sysconfig
-from functools import cache
+from functools import cache, lru_cache
 from types import FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -20,6 +20,7 @@ _TORCH_FILE = re.compile(re.escape(os.path.dirname(torch.__file__)) + r"(_xla)?[
 _INSTALLED = re.compile(r"[/\\](site|dist)-packages[/\\]|^<frozen ")
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 _CALL_MODULE = torch.nn.Module._call_impl.__code__
+_MOST_CACHED = 4096
 _SCOPE = re.compile(r"\{lazyir(\d+)")
 
 
@@ -60,7 +61,7 @@ class Sites:
             if owner == _LIBRARY and not inner:
                 inner = _source(frame)
             frame = frame.f_back
-        return Site(name, user or inner, user and inner, self._module() if with_module else None)
+        return _site(name, user or inner, user and inner, self._module() if with_module else None)
 
     def stack(self) -> tuple[Source, ...]:
         """The frames of the watched program, innermost first."""
@@ -114,7 +115,10 @@ def site_among(name: str, frames: list[Source], caller: Source | None) -> Site:
 
 
 def _source(frame: FrameType) -> Source:
-    return Source(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+    return _line(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+
+
+_site, _line = lru_cache(_MOST_CACHED)(Site), lru_cache(_MOST_CACHED)(Source)
 
 
 @cache

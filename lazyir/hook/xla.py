@@ -26,6 +26,7 @@ _C = torch_xla._XLAC
 _FUNCTIONALIZE = torch._C.DispatchKeySet(torch._C.DispatchKey.Functionalize)
 _NODE_ID = getattr(_C, "_unique_id_for_ir_and_data", None)
 _IS_EAGER = getattr(_C, "_get_use_eager_mode", bool)
+_PUSH_SCOPE = _C.profiler.scope_pusher
 _NAMES_DEVICES = torch.__version__ >= "2.4"
 _READS_A_SCALAR = "aten::_local_scalar_dense"
 
@@ -83,13 +84,14 @@ class _Scope:
     """A scope ends when its pusher is destroyed, so the pushers are kept where no traceback can hold them."""
 
     def __init__(self, scopes: "_Scopes", name: str) -> None:
-        self._open, self._name = scopes.open, name
+        self._scopes, self._name = scopes, name
 
     def __enter__(self) -> None:
-        self._open.append((self._name, _C.profiler.scope_pusher(self._name)))
+        self._scopes.open.append((self._name, _PUSH_SCOPE(self._name)))
 
     def __exit__(self, *_: object) -> None:
-        while self._open and self._open.pop()[0] != self._name:
+        scopes = self._scopes.open
+        while scopes and scopes.pop()[0] != self._name:
             pass  # A scope of the backward pass that an exception left open.
 
 
@@ -105,6 +107,8 @@ class Xla:
 
     def __init__(self) -> None:
         self._scopes = _Scopes()
+        self._by_name: dict[str, _Scope] = {}
+        self._runs = Runs(0, 0)
         self._fallbacks: dict[str, int] = {}
         self.fallbacks()
 
@@ -155,7 +159,10 @@ class Xla:
         return int(_C._xla_get_rng_seed(""))
 
     def runs(self) -> Runs:
-        return Runs(_C._xla_counter_value("CachedCompile") or 0, _C._xla_counter_value("UncachedCompile") or 0)
+        counts = _C._xla_counter_value("CachedCompile") or 0, _C._xla_counter_value("UncachedCompile") or 0
+        if counts != self._runs:  # Asked twice for every call, and the answer seldom changes.
+            self._runs = Runs(*counts)
+        return self._runs
 
     def autocasts(self) -> bool:
         return bool(torch.is_autocast_enabled("xla") if _NAMES_DEVICES else torch.is_autocast_xla_enabled())
@@ -175,7 +182,7 @@ class Xla:
                 _C._set_use_eager_mode(True)
 
     def scope(self, name: str) -> _Scope:
-        return _Scope(self._scopes, name)
+        return self._by_name.get(name) or self._by_name.setdefault(name, _Scope(self._scopes, name))
 
     @contextmanager
     def unscoped(self) -> Iterator[None]:

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ _BUILT_IN = (0, 1, -1)
 """Scalars that torch-xla builds into the graph."""
 _TAKES_DATA = ("tensor", "as_tensor", "asarray", "new_tensor", "new", "__getitem__", "__setitem__")
 """These make a tensor of a list, so its elements are data and not settings."""
+_FLAGGED = ("xla", "cuda", "mps", "meta")
 _MOST_RELATIVES = 32
 
 
@@ -43,10 +46,8 @@ class Survey:
     def _add(self, values: Iterable[Any]) -> None:
         for value in values:
             kind = type(value)
-            if isinstance(value, torch.Tensor):
-                if kind not in _PLAIN:
-                    self.foreign = True
-                elif value.device.type == self.kind:
+            if kind in _PLAIN:
+                if lives_on(self.kind)(value):
                     self.tensors.append(value)
                     self.on_device = True
                 elif not value.is_nested:
@@ -56,7 +57,9 @@ class Survey:
             elif kind is int or kind is float or kind is complex:
                 self.numbers.append(value)
                 self.structure.append((kind, value) if value in _BUILT_IN else kind)
-            elif isinstance(value, tuple | list):
+            elif isinstance(value, torch.Tensor):
+                self.foreign = True
+            elif isinstance(value, (tuple, list)):
                 self.structure.append(len(value))
                 if self.data and kind is list and len(value) > 1 and type(value[0]) in (int, float, bool):
                     self.structure.append(type(value[0]))
@@ -75,6 +78,12 @@ class Survey:
                 self.structure.append(value if kind in _SETTINGS else kind)
 
 
+@cache
+def lives_on(kind: str) -> Callable[[torch.Tensor], bool]:
+    """A flag such as `is_xla` is several times quicker than `device.type`."""
+    return attrgetter(f"is_{kind}") if kind in _FLAGGED else lambda tensor: bool(tensor.device.type == kind)
+
+
 def names_device(value: Any, kind: str) -> bool:
     return isinstance(value, str | torch.device) and str(value).partition(":")[0] == kind
 
@@ -83,7 +92,7 @@ class Recorder:
     """Holds the log, and the pins that are in it."""
 
     def __init__(self, device: Device, schedule: Schedule) -> None:
-        self.device, self.schedule = device, schedule
+        self.device, self.schedule, self._holds = device, schedule, lives_on(device.type)
         self.budget = math.inf
         """Once it has read so many bytes, it reads no more."""
         self.on_trial: list[Pin] = []
@@ -100,8 +109,9 @@ class Recorder:
     def admit(self, about: Function, survey: Survey) -> bool:
         """Show the call to the schedule, with which earlier result each operand is, and say whether to record it."""
         schedule, structure = self.schedule, [about.name, *survey.structure]
-        slots = [self.registry.slot(tensor) for tensor in survey.tensors]
-        for slot, tensor in zip(slots, survey.tensors, strict=True):
+        slots = []
+        for tensor in survey.tensors:
+            slots.append(slot := self.registry.slot(tensor))
             if slot.stretch != schedule.stretch:
                 if slot.made and slot.stretch >= schedule.first_stretch and self.device.is_pending(tensor):
                     schedule.inherit(slot.made)
@@ -121,12 +131,13 @@ class Recorder:
 
     def register(self, result: Any) -> list[torch.Tensor]:
         """The device tensors in `result`, which are from now on known to be live."""
-        found = [result] if type(result) in _PLAIN else leaves(result)
-        tensors = [x for x in found if type(x) in _PLAIN and x.device.type == self.device.type]
-        for tensor in tensors:
-            slot = self.registry.slot(tensor)
-            slot.made = self.schedule.place
-            self._number(slot)
+        tensors = []
+        for tensor in (result,) if type(result) in _PLAIN else leaves(result):
+            if type(tensor) in _PLAIN and self._holds(tensor):
+                tensors.append(tensor)
+                slot = self.registry.slot(tensor)
+                slot.made = self.schedule.place
+                self._number(slot)
         return tensors
 
     def cut(self) -> int:
@@ -158,7 +169,7 @@ class Recorder:
         """Everything about a call that must be known before it is made."""
         tensors: dict[Slot, torch.Tensor] = {self.registry.slot(tensor): tensor for tensor in survey.tensors}
         call = Call(function, about, site, map_leaves(arguments, self._stand_in), list(tensors))
-        call.written = [self.registry.slot(x) for x in _written(about, *arguments) if x.device.type == self.device.type]
+        call.written = [self.registry.slot(x) for x in _written(about, *arguments) if self._holds(x)]
         call.default_dtype, call.autocast = torch.get_default_dtype(), self.device.autocasts()
         for slot, tensor in tensors.items():
             slot.guessed |= not slot.derived and tensor._base is not None
@@ -220,7 +231,7 @@ class Recorder:
 
     def _stand_in(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            if value.device.type == self.device.type:
+            if self._holds(value):
                 return self.registry.slot(value)
             self.bytes_read += value.numel() * value.element_size()
             return value.detach().clone()

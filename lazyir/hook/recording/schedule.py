@@ -19,6 +19,7 @@ _BYTES_PER_CALL = 20_000
 _MOST_CHAINS = 200_000
 _MOST_TRIALS = 1024
 _MOST_GAPS = 4
+_START = hash((0, 0))
 
 Numbers = tuple[complex, ...]
 
@@ -58,6 +59,8 @@ class Schedule:
         """The latest call is on trial: a number of it differs from the one that it had first."""
         self.gaps = Gaps()
         self._chain = self._variation = self._inherited = 0
+        self.place = _START
+        """Identifies the calls of this stretch so far, with their numbers."""
         self._ends: set[int] = set()
         """The `place` of each execution of this step."""
         self._first: dict[int, Numbers] = {}
@@ -89,11 +92,6 @@ class Schedule:
         """Whether any call has gone unchecked."""
         return self._missed or self.gaps.count > 0
 
-    @property
-    def place(self) -> int:
-        """Identifies the calls of this stretch so far, with their numbers."""
-        return hash((self._chain, self._variation))
-
     def inherit(self, place: int) -> None:
         """The next call takes a value that an earlier stretch made at `place` and left pending."""
         self._inherited = hash((self._inherited, place))
@@ -118,9 +116,14 @@ class Schedule:
             self._make_room()
             self._first[chain] = first = numbers
             self._novel = self.recording = True
-        changed = [(n, x) for n, x in enumerate(numbers) if x != first[n]] if numbers != first else ()
-        if changed := [pair for pair in changed if pair[0] not in self._ignored.get(chain, ())]:
-            self._variation = hash((self._variation, chain, *changed))
+        changed = []
+        if numbers != first:
+            ignored = self._ignored.get(chain, ())
+            if changed := [(n, x) for n, x in enumerate(numbers) if x != first[n] and n not in ignored]:
+                self._variation = hash((self._variation, chain, *changed))
+        self.place = hash((chain, self._variation))
+        if not (self._variation or self._inherited or self._wanted):
+            return
         identity = self._identity()
         if (self._variation or self._inherited) and identity not in self._tried:
             self._make_room()
@@ -165,6 +168,7 @@ class Schedule:
         identity = self._identity()
         self._ends.add(self.place)
         self._chain = self._variation = self._inherited = 0
+        self.place = _START
         self.stretch += 1
         if self._missed:
             self.miss()

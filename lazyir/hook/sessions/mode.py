@@ -8,21 +8,20 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
+from lazyir.hook.attempt import Attempt
 from lazyir.hook.patches import Shared, replaced
-
-Handler = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 _SKIPS_INDEXING = torch.__version__ < "2.3"
 """Older releases do not show a mode `x[i]`, only the calls that it is made of."""
 
 
 class Mode(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, handle: Handler) -> None:
+    def __init__(self, watch: Callable[[Attempt], None], failed: Callable[[Exception], None]) -> None:
         super().__init__()
-        self.handle = handle
+        self._watch, self._failed = watch, failed
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self.handle(function, args, kwargs or {})
+        return Attempt(function, args, kwargs or {}).through(self._watch, self._failed)
 
     @contextmanager
     def engaged(self) -> Iterator[None]:
@@ -62,7 +61,7 @@ def _shown(method: Callable[..., Any]) -> Callable[..., Any]:
         if not (mode := _reached()):
             return method(*args)
         with mode.suspended():
-            return mode.handle(method, args, {})
+            return mode.__torch_function__(method, (), args)
 
     return shown
 

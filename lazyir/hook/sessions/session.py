@@ -48,7 +48,7 @@ class Session:
         """The program has made a call on the device."""
         self._progress, self._published = progress, -1
         self.orphans = Orphans(self.sites, self.ledger)
-        self._mode = Mode(self._call)
+        self._mode = Mode(self._follow, self.failed)
         self._autograd = Autograd(self.recorder, self.sites, partial(self.ledger.guard, "a gradient"), self._fell_back)
         self._direct = DirectCheck(device.type, self._hardware, self.ledger)
         self._saver = None
@@ -156,9 +156,6 @@ class Session:
                 self._published = len(report.findings)
                 self._progress(report)
 
-    def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return Attempt(function, args, kwargs).through(self._follow, self.failed)
-
     def failed(self, error: Exception) -> None:
         """The twins may have missed a call."""
         self.ledger.failed("a call", error)
@@ -193,8 +190,12 @@ class Session:
 
     def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
         """Whether the call is one that must not be looked at."""
-        self._use()
-        if transformed := _transformed():
+        if not self.used:
+            self._use()
+        c = torch._C
+        if transformed := bool(
+            c._are_functorch_transforms_active() or c._len_torch_dispatch_stack() or c._is_tracing()
+        ):
             self.recorder.forget()
             reason = "their tensors may be stand-ins, and lazyir's own calls would be seen with them"
             self.ledger.leave("the calls under vmap, torch.func, torch.jit.trace or a dispatch mode", reason)
@@ -359,8 +360,3 @@ class Session:
         with torch._C.DisableTorchFunction():
             if self._engaged and self.schedule.recording and all(p.device.type == kind for p in parameters):
                 self.recorder.tie(parameters, self.sites.here("Module.to", with_module=False))
-
-
-def _transformed() -> bool:
-    c = torch._C
-    return bool(c._are_functorch_transforms_active() or c._len_torch_dispatch_stack() or c._get_tracing_state())

@@ -44,7 +44,7 @@ class XlaSession(Session):
         self._eager = self._debugging = False
         self._unrecorded = False
         """Calls went by whose fallbacks to the CPU must not be put down to the next one."""
-        self._hollow: WeakSet[Slot] = WeakSet()
+        self._hollow: WeakSet[Slot] | None = None
         """The placeholders on which torch-xla traces a function, and all that follows from them."""
         self._keys: set[Hashable] = set()
         self._compiled: WeakSet[torch.fx.GraphModule] = WeakSet()
@@ -88,15 +88,15 @@ class XlaSession(Session):
             _DEBUGGING.__enter__() if on else _DEBUGGING.__exit__()
 
     def placeholder(self, run: Callable[[], Any]) -> None:
+        self._hollow = self._hollow or WeakSet()
         self._hollow.add(self.recorder.registry.slot(run()))
 
     def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
-        slot = self.recorder.registry.slot
-        if not (self._hollow and any(slot(tensor) in self._hollow for tensor in survey.tensors)):
+        if self._hollow is None or self._hollow.isdisjoint(map(self.recorder.registry.slot, survey.tensors)):
             return super()._passes_over(attempt, about, survey)
         self.ledger.leave("the calls in the body of a scan or a pure function", "it is traced without values")
         made = self.recorder.register(attempt())
-        self._hollow.update(map(slot, [*made, *survey.tensors[: about.writes]]))
+        self._hollow.update(map(self.recorder.registry.slot, [*made, *survey.tensors[: about.writes]]))
         return True
 
     def _before_call(self) -> None:
