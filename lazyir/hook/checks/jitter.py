@@ -11,7 +11,7 @@ from lazyir.hook.checks.side import SideGraph
 from lazyir.hook.checks.tolerance import epsilon_of, typical
 from lazyir.interp.kernels import Kernel, Precision
 from lazyir.interp.loop import Instruction, Machine
-from lazyir.ops.dtypes import Array, convert, widen
+from lazyir.ops.dtypes import Array, compact, convert, widen
 from lazyir.ops.program import Ref
 
 AMPLITUDE = 2
@@ -37,9 +37,14 @@ def finer(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> 
 
 
 def _in_single_range(x: Array) -> Array:
-    single = x.astype(np.float32)
-    beyond = np.isinf(single) | (single == 0)
-    return np.where(beyond, single, x) if beyond.any() else x
+    """The processor's flags tell in one pass whether anything is lost, and mostly nothing is."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            compact(x).astype(np.float32)
+    except FloatingPointError:
+        single = x.astype(np.float32)
+        return np.where(np.isinf(single) | (single == 0), single, x)
+    return x
 
 
 def jittered(side: SideGraph, steps: Sequence[int], known: Mapping[int, Array]) -> Iterator[list[Any]]:

@@ -139,7 +139,7 @@ class Settler:
         elif batch.lowered and self.lookout.sighting and has_nan(batch.lowered.inputs):
             self.lookout.report()  # It is older than this step, which could only say that it was given one.
         if batch.checked:
-            with self._ledger.guard("interpreting a step"), torch.no_grad(), suppress(InterruptedError):
+            with self._ledger.guard("interpreting a step"), suppress(InterruptedError):
                 side = self._replay(batch)
         if side:
             for (execution, known), other in zip(batch.executions, stale, strict=True):
@@ -169,10 +169,13 @@ class Settler:
         self._ledger.graph, self._ledger.disputed = side.graph if batch.lowered else None, side.disputed
         self._ledger.lazy_text = batch.lazy_text
 
-        def require(alive: int) -> None:
-            if self._refuses(batch, batch.size + _WORKING_COPIES * alive):
+        def require(alive: int) -> int:
+            needed = batch.size + _WORKING_COPIES * alive
+            if self._refuses(batch, needed):
                 raise InterruptedError
+            return self._options.budget() - needed
 
+        @torch.no_grad()  # type: ignore[untyped-decorator]
         def visit(entry: Entry) -> None:
             if self.interrupted:
                 raise InterruptedError

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from lazyir.errors import Error
 from lazyir.hook.calls import Call, Gradients, Pin
+from lazyir.hook.checks.relay import relaying
 from lazyir.hook.checks.tolerance import largest
 from lazyir.hook.lowered import UNREADABLE, Lowered
 from lazyir.interp.compare import errors
@@ -57,10 +58,10 @@ class SideGraph:
             if not reading.certain or (replicas > 1 and reading.name in _COLLECTIVES):
                 self.given |= dict.fromkeys((step.number for step in steps), Lost(_obstacle(steps[0])))
 
-    def stream(self, log: deque[Entry], visit: Callable[[Entry], None], require: Callable[[int], None]) -> None:
-        """Fill in the pins, and take each entry off `log` for `visit` as soon as its own are known.
+    def stream(self, log: deque[Entry], visit: Callable[[Entry], None], require: Callable[[int], int]) -> None:
+        """Fill in the pins. Once an entry's own are known, another thread gives it to `visit` and takes it off `log`.
 
-        `require` is first told how many bytes the interpreter will have alive, and may raise.
+        `require` is first told how many bytes the interpreter will have alive. It raises, or says how many are spare.
         """
         ends = deque(self._divide(log))
         waiting = self._waiting
@@ -72,18 +73,24 @@ class SideGraph:
                         pin.lost = results[0].reason
                     else:
                         pin.value = results[0]
+                        relay.hold(results[0].nbytes)
                 while ends and ends[0] <= step.number:
                     ends.popleft()
-                    visit(log.popleft())
+                    relay.add()
+
+        def take() -> None:
+            visit(log[0])
+            log.popleft()
 
         machine = Machine(self.program, listeners=[Deliver()])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             plan = _tolerant(machine.plan([Ref(step) for step in waiting], self.given))
-            require(live_set(plan, ()))
-            machine.execute(plan, {Ref(step): value for step, value in self.given.items()}, [])
-            while log:
-                visit(log.popleft())
+            alive = live_set(plan, ())
+            with relaying(take, lead=min(alive // 2, require(alive))) as relay:
+                machine.execute(plan, {Ref(step): value for step, value in self.given.items()}, [])
+                for _ in ends:
+                    relay.add()
 
     def epsilon(self, *spans: range) -> float:
         return max([max(self._epsilons[span.start : span.stop], default=0.0) for span in spans], default=0.0)
