@@ -66,8 +66,8 @@ def steps():
     def compare(name, target, options, rounds, skipped, count, checks):
         plain, watched = [], []
         for _ in range(rounds):
-            plain += block(nullcontext(), 0, count)
             watched += block(watcher := lazyir.watch(**options), skipped, count)
+            plain += block(nullcontext(), 0, count)  # Next in time to the steps that count, as machines drift.
             coverage = watcher.report.coverage
             assert watcher.report.ok and not coverage.unchecked, watcher.report
             assert coverage.counts["executions_checked"] in checks, coverage
@@ -75,8 +75,8 @@ def steps():
 
     block(nullcontext(), 0, WARM_UP)
     return [
-        compare("checked", 8, {"every": 1}, rounds=2, skipped=0, count=4, checks=[4]),
-        compare("only watched", 1.25, {}, rounds=3, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
+        compare("checked", 8, {"every": 1}, rounds=6, skipped=0, count=4, checks=[4]),
+        compare("only watched", 1.25, {}, rounds=10, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
         compare("outside the range", 1.02, {"steps": range(9, 10)}, rounds=60, skipped=0, count=1, checks=[0]),
     ]
 

@@ -8,6 +8,8 @@ import torch
 
 from lazyir.ops.dtypes import Array, DType, convert, named_type
 
+_WORTH_SHARING = 1 << 14
+
 
 @cache
 def numpy_dtype(dtype: torch.dtype) -> DType:
@@ -49,3 +51,10 @@ def fill(tensor: torch.Tensor, values: Array) -> torch.Tensor:
 def tensor_of(values: Array, dtype: torch.dtype) -> torch.Tensor:
     """A contiguous copy."""
     return fill(torch.empty(values.shape, dtype=dtype, device="cpu"), values)
+
+
+def borrowed(values: Array, dtype: torch.dtype) -> torch.Tensor:
+    """Like `tensor_of`, for a tensor that nothing will write to. A large one may be in the memory of `values`."""
+    if values.size > _WORTH_SHARING and values.flags.carray and dtype == torch.float32 and values.dtype == np.float32:
+        return torch.from_numpy(values.reshape(-1)).view(values.shape).detach()
+    return tensor_of(values, dtype)

@@ -230,6 +230,8 @@ class Forward(NamedTuple):
     """For each of `call.bases`, its sizes, strides and offset within the contiguous base."""
     time: int
     """On the clock of `Family.edited`."""
+    pure: bool
+    """It changed no operand on either side, so repeating it needs no copies."""
 
 
 @dataclass(eq=False)

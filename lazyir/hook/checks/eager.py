@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lazyir.hook.arrays import numpy_dtype, tensor_of
+from lazyir.hook.arrays import borrowed, numpy_dtype, tensor_of
 from lazyir.hook.calls import Call, Pin, Slot
 from lazyir.hook.functions import leaves, map_leaves
 from lazyir.hook.recording.recorder import names_device
@@ -60,9 +60,12 @@ def run(call: Call, tensors: Mapping[Slot, torch.Tensor], device: str, widening:
     return results
 
 
-def copies(call: Call, widening: Widening) -> dict[Slot, torch.Tensor]:
-    """Fresh, contiguous tensors with the values that `call` was given."""
-    return {slot: tensor_of(value_of(pin), widening.get(pin.dtype, pin.dtype)) for slot, pin in call.before.items()}
+def copies(call: Call, widening: Widening, read_only: Container[Slot] = ()) -> dict[Slot, torch.Tensor]:
+    """Fresh, contiguous tensors with the values that `call` was given. Those `read_only` may share a pin's memory."""
+    return {
+        slot: (borrowed if slot in read_only else tensor_of)(value_of(pin), widening.get(pin.dtype, pin.dtype))
+        for slot, pin in call.before.items()
+    }
 
 
 def require_as_declared(pins: Iterable[Pin]) -> None:

@@ -7,7 +7,7 @@ from functools import cache, reduce
 import numpy as np
 import torch
 
-from lazyir.hook.arrays import array_of, numpy_dtype, tensor_of
+from lazyir.hook.arrays import array_of, borrowed, numpy_dtype
 from lazyir.hook.calls import Forward, Gradients, Pin, Trace
 from lazyir.hook.checks import eager
 from lazyir.hook.checks.drift import UNSEEN, follows_from_drift
@@ -131,8 +131,9 @@ def _product(
 ) -> dict[int, Array]:
     """Eager's gradient for the operand at each of `positions`, once `nudge` is added to those operands."""
     call = forward.call
-    tensors = eager.copies(call, widening)
-    inputs = [tensors[call.bases.get(slot, slot)].requires_grad_() for slot in (call.operands[n] for n in positions)]
+    slots = [call.bases.get(slot, slot) for slot in (call.operands[n] for n in positions)]
+    tensors = eager.copies(call, widening, read_only=slots if forward.pure and not nudge else ())
+    inputs = [tensors[slot].requires_grad_() for slot in slots]
     for tensor in inputs if nudge else ():
         tensor.data += nudge
     try:
@@ -145,7 +146,7 @@ def _product(
             tensors |= zip(call.results, eager.run(call, tensors, device, widening), strict=False)
             outputs = [tensors[call.bases.get(slot, slot)] for slot in (call.outputs[n] for n in gradients.incoming)]
             seeds = [
-                tensor_of(value_of(pin), output.dtype)
+                borrowed(value_of(pin), output.dtype)
                 for pin, output in zip(gradients.incoming.values(), outputs, strict=True)
             ]
             for output, seed in zip(outputs, seeds, strict=True) if gradients.derivative.tangled else ():

@@ -27,6 +27,7 @@ _FORMULA = 4
 """Two formulas for one function may differ by so many times `slack`."""
 _SMALL_PART = 0.05
 _SAMPLE = 509
+_FEW = 31
 _CHUNK = 1 << 15
 
 
@@ -54,7 +55,7 @@ def largest(*arrays: Array) -> float:
 
 def close(actual: Array, expected: Array, relative: float, absolute: float | Array = 0.0) -> bool:
     """Whether no element is off by more than `absolute` plus `relative` to itself and to a typical element."""
-    if np.array_equal(actual, expected):
+    if _equal(actual, expected):
         return True
     if not (relative and epsilon_of(expected)):
         return bool(np.all(errors(actual, expected) <= absolute))
@@ -63,6 +64,17 @@ def close(actual: Array, expected: Array, relative: float, absolute: float | Arr
         return _within(widen(actual), widen(expected), relative, floor + absolute)
     pieces = np.nditer([actual, expected], ["external_loop", "buffered", "zerosize_ok"], buffersize=_CHUNK)
     return all(_within(widen(a), widen(b), relative, floor + absolute) for a, b in pieces)
+
+
+def _equal(actual: Array, expected: Array) -> bool:
+    """Large arrays mostly need no pass: they are one piece of memory, or already differ in a few elements."""
+    if actual.size > _CHUNK:
+        if actual.dtype == expected.dtype and actual.__array_interface__ == expected.__array_interface__:
+            return True
+        few = slice(None, None, actual.size // _FEW | 1)
+        if not np.array_equal(actual.flat[few], expected.flat[few]):
+            return False
+    return np.array_equal(actual, expected)
 
 
 def _within(actual: Array, expected: Array, relative: float, absolute: float | Array) -> bool:
