@@ -1,6 +1,6 @@
 """A failure of lazyir's own must not cost the program a call, repeat one, or become its exception."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -17,7 +17,7 @@ class DeviceFailed(BaseException):
 class Attempt:
     """One call of the program's. It keeps no exception, whose traceback would keep the program's tensors alive."""
 
-    __slots__ = ("_made", "_raised", "_result", "args", "function", "kwargs")
+    __slots__ = ("_made", "_raised", "args", "function", "kwargs", "result")
 
     def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.function, self.args, self.kwargs = function, args, kwargs
@@ -25,18 +25,28 @@ class Attempt:
 
     def __call__(self) -> Any:
         self._made = self._raised = True
-        self._result = self.function(*self.args, **self.kwargs)
+        self.result = self.function(*self.args, **self.kwargs)
         self._raised = False
-        return self._result
+        return self.result
 
-    def through(self, watch: Callable[["Attempt"], object], failed: Callable[[Exception], None]) -> Any:
-        """The call's outcome. `watch` may make the call, and whatever else it raises goes to `failed`."""
+    def through(self, watch: "Watch", failed: Callable[[Exception], None]) -> Any:
+        """The call's outcome. `watch` may make the call, and whatever else it raises goes to `failed`.
+
+        It may instead return a generator, and the call is made while that is suspended. This keeps frames off the
+        stack, all of which torch-xla copies into each node.
+        """
         try:
-            watch(self)
+            for _ in watch(self) or ():
+                self._made = self._raised = True
+                self.result = self.function(*self.args, **self.kwargs)
+                self._raised = False
         except DeviceFailed as failure:
             raise failure.error from None
         except Exception as error:
             if self._raised:
                 raise
             failed(error)
-        return self._result if self._made else self()
+        return self.result if self._made else self()
+
+
+Watch = Callable[[Attempt], Iterator[None] | None]

@@ -29,10 +29,10 @@ _MOST_RELATIVES = 32
 class Survey:
     """The device tensors among a call's arguments, and a summary of the rest. It is made for every call, so is lean."""
 
-    __slots__ = ("data", "foreign", "kind", "numbers", "on_device", "structure", "tensors")
+    __slots__ = ("data", "foreign", "holds", "kind", "numbers", "on_device", "structure", "tensors")
 
     def __init__(self, kind: str, args: Sequence[Any], kwargs: dict[str, Any], name: str = "") -> None:
-        self.kind, self.data = kind, name in _TAKES_DATA
+        self.kind, self.holds, self.data = kind, lives_on(kind), name in _TAKES_DATA
         self.tensors: list[torch.Tensor] = []
         self.structure: list[object] = [*kwargs]
         self.numbers: list[complex] = []
@@ -47,7 +47,7 @@ class Survey:
         for value in values:
             kind = type(value)
             if kind in _PLAIN:
-                if lives_on(self.kind)(value):
+                if self.holds(value):
                     self.tensors.append(value)
                     self.on_device = True
                 elif not value.is_nested:

@@ -3,24 +3,29 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import islice
+from types import BuiltinFunctionType, MethodDescriptorType, MethodWrapperType
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
-from lazyir.hook.attempt import Attempt
+from lazyir.hook.attempt import Attempt, Watch
+from lazyir.hook.functions import describe
 from lazyir.hook.patches import Shared, replaced
 
+_BUILT_IN = {BuiltinFunctionType, MethodDescriptorType, MethodWrapperType}
 _SKIPS_INDEXING = torch.__version__ < "2.3"
 """Older releases do not show a mode `x[i]`, only the calls that it is made of."""
 
 
 class Mode(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, watch: Callable[[Attempt], None], failed: Callable[[Exception], None]) -> None:
+    def __init__(self, watch: Watch, failed: Callable[[Exception], None]) -> None:
         super().__init__()
         self._watch, self._failed = watch, failed
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if type(function) in _BUILT_IN and describe(function).passive:  # Half of all calls, such as `x.shape`.
+            return function(*args, **kwargs) if kwargs else function(*args)
         return Attempt(function, args, kwargs or {}).through(self._watch, self._failed)
 
     @contextmanager

@@ -161,30 +161,33 @@ class Session:
         self.ledger.failed("a call", error)
         self.recorder.forget()
 
-    def _follow(self, attempt: Attempt) -> None:
+    def _follow(self, attempt: Attempt) -> Iterator[None] | None:
         about = describe(attempt.function)
         if about.passive:
-            return
+            return None
         survey = Survey(self.recorder.device.type, attempt.args, attempt.kwargs, about.name)
         if survey.foreign and self.used:
             self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
-        if survey.foreign or not survey.on_device:
-            return
-        if self._passes_over(attempt, about, survey):
-            return
+        if survey.foreign or not survey.on_device or self._passes_over(attempt, about, survey):
+            return None
         self._before_call()
         recorded = self.recorder.admit(about, survey)
         site = self.sites.here(about.name, with_module=recorded)
-        self._depth += 1
-        try:
+        if not (recorded or about.backward):
+            return self._only_watch(attempt, about, site)
+        with self._busy():
             if about.backward:
                 self._backward(attempt, site, recorded)
-            elif recorded:
-                self.record(attempt, about, site, survey)
             else:
-                with self.recorder.device.scope(self.sites.scope(site)):
-                    result = attempt()
-                self._watched(site, not self.recorder.register(result) and not about.writes, result)
+                self.record(attempt, about, site, survey)
+        return None
+
+    def _only_watch(self, attempt: Attempt, about: Function, site: Site) -> Iterator[None]:
+        self._depth += 1
+        try:
+            with self.recorder.device.scope(self.sites.scope(site)):
+                yield
+            self._watched(site, not self.recorder.register(attempt.result) and not about.writes, attempt.result)
         finally:
             self._depth -= 1
 
