@@ -165,3 +165,22 @@ def test_the_budget_counts_what_is_made_inside_a_call():
 
     assert "raise --memory" in unchecked(watched(program, memory=1 << 20))
     assert unchecked(watched(program, memory=1 << 26)) == ""
+
+
+def test_a_call_that_raises_in_a_step_that_is_only_watched_leaves_the_watch_working():
+    errors = []
+
+    def body(number):
+        x = ramp(3, 5) - 7
+        try:
+            x.view(4, 4)
+        except RuntimeError as error:
+            errors.append(error)  # Its traceback stays alive.
+        if number == LATE:
+            F.elu(x.requires_grad_()).sum().backward()  # here
+            return x.grad.cpu()
+
+    report = watched(loop(body))
+    assert len(errors) == STEPS and checked(report) < 10
+    assert verdicts(report) == [("wrong-gradient", "here", "trace")]
+    assert report.coverage.counts["steps_seen"] == STEPS

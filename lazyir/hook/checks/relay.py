@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-WORTH_SENDING = 1 << 20
+_WORTH_SENDING = 1 << 20
 """Work is handed over in bundles that hold this many bytes, since waking a thread costs more than a small call."""
 _BLAS = ThreadpoolController().select(user_api="blas")
 
@@ -28,7 +28,7 @@ class Relay:
     def add(self) -> None:
         """Waits while more than `lead` bytes are held for work that was handed over, and raises what that raised."""
         self._count += 1
-        if self._size >= WORTH_SENDING:
+        if self._size >= _WORTH_SENDING:
             self._send()
             while self._sent and (self._held > self._lead or self._sent[0][0].done()):
                 self._collect()
@@ -58,7 +58,7 @@ class Relay:
 def relaying(work: Callable[[], None], lead: int) -> Iterator[Relay]:
     """No work goes on after the block. Within it BLAS has half its threads, whose spinning would slow PyTorch's."""
     pool = ThreadPoolExecutor(1, "lazyir")
-    threads = min([library["num_threads"] for library in _BLAS.info()], default=1)
+    threads = min([library["num_threads"] or 1 for library in _BLAS.info()], default=1)
     with _BLAS.limit(limits=max(1, threads // 2)):
         try:
             yield (relay := Relay(work, lead, pool))

@@ -17,7 +17,7 @@ from lazyir.interp.compare import errors
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.kernels import Kernel, Precision, at_precision
 from lazyir.interp.loop import Instruction, Listener, Machine
-from lazyir.interp.memory import live_set
+from lazyir.interp.memory import live_set, size_in_bytes
 from lazyir.ir import Graph
 from lazyir.ops.dtypes import Array, convert, is_complex, is_float, machine_epsilon, numpy_type
 from lazyir.ops.program import Ref, Step
@@ -68,12 +68,13 @@ class SideGraph:
 
         class Deliver(Listener):
             def after(self, step: Step, operands: Sequence[Any], results: Sequence[Any]) -> None:
+                if step.number in waiting:
+                    relay.hold(size_in_bytes(step.node.shape))
                 for pin in waiting.pop(step.number, ()):
                     if isinstance(results[0], Lost):
                         pin.lost = results[0].reason
                     else:
                         pin.value = results[0]
-                        relay.hold(results[0].nbytes)
                 while ends and ends[0] <= step.number:
                     ends.popleft()
                     relay.add()
