@@ -10,7 +10,7 @@ from lazyir.ir import Node, Source
 from lazyir.ops.program import Step
 from lazyir.ops.resolve import resolve
 from lazyir.verify.diff import Change, Diff
-from lazyir.verify.outline import CONSTANT_OPS, Outline
+from lazyir.verify.outline import CONSTANT_OPS, UNHASHED, Outline
 from lazyir.verify.stacks import ends_a_step, user_line
 
 Kind = Literal[
@@ -25,6 +25,8 @@ _POSITIONED = (
 )
 """Ops whose settings are usually a position that the program computed in Python."""
 _TAKES_ALPHA = ("aten::add", "aten::sub", "aten::rsub")
+_OFTEN_IDLE = ("ceil_mode",)
+"""Settings that are recovered as off wherever they change no result, and are hashed all the same."""
 _MOST_CULPRITS = 6
 
 _REMEDIES: dict[Kind, str] = {
@@ -230,9 +232,10 @@ def _unprinted(old: Outline, new: Outline) -> _Explanation:
 
 
 def _hides(step: Step) -> str:
-    """What the line of `step` leaves open, if anything."""
+    """What the line of `step` leaves open, if anything, of that which the hash covers."""
     reading, node = step.reading, step.node
-    if names := (*reading.missing, *reading.assumed):
+    unprinted = (*reading.missing, *reading.assumed, *(name for name in reading.recovered if name in _OFTEN_IDLE))
+    if names := [name for name in unprinted if name not in UNHASHED.get(reading.name, ())]:
         return " or ".join(f"`{name}`" for name in names)
     if node.op in CONSTANT_OPS and "." in node.attrs.get("value", ""):
         return "the later digits of `value`"

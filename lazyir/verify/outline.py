@@ -11,6 +11,13 @@ from lazyir.ir import Graph, Node, Shape
 from lazyir.ops.program import INPUT_OPS
 
 CONSTANT_OPS = ("prim::Constant", "constant")
+UNHASHED = {
+    "aten::celu": ("alpha",),
+    "aten::elu_backward": ("alpha", "scale", "input_scale"),
+    "aten::avg_pool2d": ("divisor_override",),
+    "aten::avg_pool3d": ("divisor_override",),
+}
+"""Settings that neither the text nor torch-xla's hash has."""
 _INCIDENTAL = ("device", "number", "control-predecessors")
 _WORD = re.compile(r"%?[A-Za-z_][\w.-]*")
 

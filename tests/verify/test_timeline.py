@@ -87,6 +87,17 @@ def test_equal_text_lists_only_the_candidates_behind_the_result_that_changed():
     assert (finding.source.file, finding.source.line) == ("/job/train.py", 5)
 
 
+def test_a_setting_that_is_not_hashed_is_not_blamed_for_a_recompile():
+    window = "spatial_dim_count=2, kernel_size=(3, 3), stride=(2, 2), padding=(1, 1), count_include_pad=1"
+    lines = (
+        data("f32[1,2,7,7]"),
+        "f32[1,2,7,7] aten::celu(%0)",
+        f"f32[1,2,4,4] aten::avg_pool2d(%1), {window}, ROOT=0",
+    )
+    (finding,) = recompiles(run(execution("a1", *lines, roots="c"), execution("b2", *lines, roots="d")))
+    assert finding.message.endswith("the only candidate is `ceil_mode` of aten::avg_pool2d")
+
+
 def test_equal_root_hashes_put_the_blame_on_buffers():
     steps = [execution(digest, *layer("f32[3]"), roots="c") for digest in ("a1", "a1", "b2")]
     assert [finding.details["cause"] for finding in recompiles(run(*steps))] == ["buffers"]

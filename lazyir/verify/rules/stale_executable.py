@@ -6,18 +6,10 @@ from lazyir.findings import Finding, Unchecked
 from lazyir.ops.program import Program, Ref, Step
 from lazyir.verify.examples import saved
 from lazyir.verify.grouping import listed
-from lazyir.verify.outline import Outline
+from lazyir.verify.outline import UNHASHED, Outline
 from lazyir.verify.rule import rule
 from lazyir.verify.stacks import user_line
 from lazyir.verify.timeline import cache_hits
-
-_UNHASHED = {
-    "aten::celu": "alpha",
-    "aten::elu_backward": "alpha and the scales",
-    "aten::avg_pool2d": "divisor_override",
-    "aten::avg_pool3d": "divisor_override",
-}
-"""Settings that neither the text nor the hash has."""
 
 
 class _Divergence(NamedTuple):
@@ -134,9 +126,9 @@ def _finding(first: Program, program: Program, divergence: _Divergence, position
 
 def _doubts(program: Program) -> Iterator[tuple[str, Unchecked]]:
     """Two lines of the program may give one op different settings."""
-    for op, setting in _UNHASHED.items():
+    for op, settings in UNHASHED.items():
         if steps := program.named(op):
-            reason = f"another line compiled this graph, and neither text nor hash has {setting} of {op}"
+            reason = f"another line compiled this graph, and neither text nor hash has {listed(settings)} of {op}"
             yield op, RULE.unchecked(program, steps, f"{reason}; use `lazyir watch`")
 
 
