@@ -172,6 +172,8 @@ class Call:
     """The results, and whatever of `before` may have changed."""
     crowded: bool = False
     """Those families have more members than `before` has room for."""
+    answers: dict[tuple[Slot, str], object] = field(default_factory=dict)
+    """What the device has told the program about layouts since the last call, by tensor and method."""
     host: Pin | None = None
     """The form of the CPU tensor that it wrote device values to."""
     default_dtype: torch.dtype = None

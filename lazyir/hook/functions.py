@@ -13,13 +13,15 @@ def _names(text: str) -> frozenset[str]:
 
 
 _PASSIVE = _names("""
-    size dim ndimension numel nelement element_size stride storage_offset dim_order is_contiguous is_floating_point
+    size dim ndimension numel nelement element_size dim_order is_contiguous is_floating_point
     is_complex is_signed is_conj is_neg is_inference is_pinned is_shared is_same_size is_set_to has_names get_device
     data_ptr storage untyped_storage _typed_storage _is_view _is_zerotensor result_type requires_grad_ detach_
     retain_grad register_hook register_post_accumulate_grad_hook share_memory_ record_stream __len__ __hash__ __dir__
     __setstate__ device _parse_to _has_compatible_shallow_copy_type _set_grad_enabled _sync _is_functional_tensor
     _from_functional_tensor
 """)
+LAYOUT_QUESTIONS = _names("stride storage_offset")
+"""They too read no values, but the program may act on an answer that eager PyTorch would not give."""
 _VIEW_PROPERTIES = _names("data T mT H mH real imag")
 _BACKWARD = _names("backward grad")
 _ALIASING = _names("data detach set_")

@@ -53,6 +53,36 @@ def test_a_write_to_the_wrong_elements():
     assert [verdict[1:] for verdict in verdicts(watched(program))] == [("here", "trace")]
 
 
+@pytest.mark.parametrize("view", [lambda x: x.t(), lambda x: x[:, 1:], lambda x: x[1:], lambda x: x.t() * 2])
+@pytest.mark.parametrize("derived", [lambda x: x, lambda x: x + 1])
+def test_a_layout_that_came_from_the_device_is_unchecked_if_eager_has_another(view, derived):
+    """The device is then right for some of these views and wrong for others, and no single call shows which."""
+    layouts = []
+
+    def program(device=XLA):
+        x = view(torch.arange(12.0).view(3, 4).to(device))
+        layouts.append((x.stride(), x.storage_offset()))
+        if device == XLA:
+            derived(x).as_strided(x.shape, *layouts[-1]).cpu()
+
+    report = watched(program)
+    program("cpu")
+    assert verdicts(report) == []
+    assert any("`stride()`" in entry.reason for entry in report.unchecked) == (layouts[0] != layouts[1])
+
+
+def test_a_layout_that_the_program_spells_out_is():
+    def program():
+        x = ramp(3, 4)
+        x.stride()
+        turned = x.t()
+        turned.as_strided((4, 3), (1, 4)).cpu()  # here
+        turned.stride()
+        turned.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
 def test_weights_that_a_move_unties():
     def program():
         model = nn.ModuleList([nn.Embedding(4, 3), nn.Linear(3, 4, bias=False)])

@@ -17,6 +17,7 @@ from lazyir.hook.checks import eager
 from lazyir.hook.checks.drift import follows_from_drift
 from lazyir.hook.checks.eager import Incomparable, value_of
 from lazyir.hook.checks.latitude import UNINITIALISED, excuse
+from lazyir.hook.checks.layouts import MISINFORMED, Layouts, sees_storage
 from lazyir.hook.checks.ledger import Ledger
 from lazyir.hook.checks.mismatch import Mismatch
 from lazyir.hook.checks.norms import is_biased_variance
@@ -24,18 +25,18 @@ from lazyir.hook.checks.tolerance import UNDECIDED, close, epsilon_of, judge
 from lazyir.hook.checks.wording import reshaped_host
 from lazyir.ops.dtypes import Array, convert
 
-_SEES_STORAGE = ("as_strided", "set_", "resize")
-
 Tensors = Mapping[Slot, torch.Tensor]
 
 
 class Twins:
     def __init__(self, device: str, ledger: Ledger) -> None:
         self._device, self._ledger, self._time = device, ledger, 0
+        self._layouts = Layouts()
 
     def replay(self, call: Call, trace: Trace) -> None:
         call.segment = trace.segment
         self._time += 1
+        self._layouts.follow(call)
         for slot in call.written:
             if slot.family and (call.about.name == ".data =" or _is_data(slot)):
                 slot.family.edited = self._time
@@ -59,6 +60,8 @@ class Twins:
             return abandon(call)
         self._ledger.count(call.site, len(call.outputs), agreed=not mismatch)
         if not mismatch:
+            if self._layouts.misled(call):
+                self._ledger.leave(f"what {call.site} at {call.site.source} would be given in eager", MISINFORMED)
             return self._check_relatives(call)
         culprit = next((slot for slot in call.operands if slot.wrong), None)
         if culprit:
@@ -107,7 +110,7 @@ class Twins:
         except Exception as error:
             if call.raised:
                 return None
-            self._doubt_storage(call)
+            self._layouts.doubt(call)
             return Mismatch("raises", call, error=f"{type(error).__name__}: {eager.first_line(error)}")
         if call.raised:
             return Mismatch("answers", call, error=call.raised)
@@ -150,7 +153,7 @@ class Twins:
         ]
 
     def _in_double(self, call: Call) -> dict[Slot, Array]:
-        if any(slot.wrong for slot in call.operands) or any(name in call.about.name for name in _SEES_STORAGE):
+        if any(slot.wrong for slot in call.operands) or sees_storage(call):
             return {}
         if call.written and _shares_memory(call):
             return {}
@@ -202,12 +205,8 @@ class Twins:
         if is_biased_variance(call, slot, actual, expected):
             self._ledger.mismatch(Mismatch("variance", call, slot, pin, actual, expected.copy()))
             return None
-        self._doubt_storage(call)
+        self._layouts.doubt(call)
         return Mismatch("precision" if verdict == "imprecise" else "values", call, slot, pin, actual, expected.copy())
-
-    def _doubt_storage(self, call: Call) -> None:
-        if any(name in call.about.name for name in _SEES_STORAGE) and any(slot.guessed for slot in call.operands):
-            raise Incomparable("it addresses the storage of a view that was made outside the checked calls")
 
     def _check_relatives(self, call: Call) -> None:
         """After a write, see whether each other tensor of the family changed as its twin did."""

@@ -105,6 +105,11 @@ class Recorder:
         self.from_start = True
         """No call has gone unrecorded since the log was last taken."""
         self._numbered = 0
+        self._answers: dict[tuple[Slot, str], object] = {}
+
+    def asked(self, name: str, tensor: torch.Tensor) -> None:
+        """The program asks for the layout of `tensor`. The device's answer goes with the next call."""
+        self._answers[self.registry.slot(tensor), name] = getattr(tensor, name)()
 
     def admit(self, about: Function, survey: Survey) -> bool:
         """Show the call to the schedule, with which earlier result each operand is, and say whether to record it."""
@@ -124,6 +129,8 @@ class Recorder:
         recorded = schedule.admit((torch.is_grad_enabled(), self.device.autocasts(), *structure), numbers)
         for slot in slots if about.writes else ():
             slot.made = schedule.place
+        if not recorded and self._answers:
+            self._answers = {}
         if not recorded and self.from_start:
             self.forget()
             self.from_start = False
@@ -171,6 +178,7 @@ class Recorder:
         call = Call(function, about, site, map_leaves(arguments, self._stand_in), list(tensors))
         call.written = [self.registry.slot(x) for x in _written(about, *arguments) if self._holds(x)]
         call.default_dtype, call.autocast = torch.get_default_dtype(), self.device.autocasts()
+        call.answers, self._answers = self._answers, {}
         for slot, tensor in tensors.items():
             slot.guessed |= not slot.derived and tensor._base is not None
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in survey.tensors):

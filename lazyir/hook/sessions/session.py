@@ -18,7 +18,7 @@ from lazyir.hook.calls import Call, Device, Gradients, Pin
 from lazyir.hook.checks.direct import DirectCheck
 from lazyir.hook.checks.eager import first_line
 from lazyir.hook.checks.ledger import Ledger
-from lazyir.hook.functions import Function, describe, leaves
+from lazyir.hook.functions import LAYOUT_QUESTIONS, Function, describe, leaves
 from lazyir.hook.options import Options
 from lazyir.hook.recording.autograd import Autograd, unfollowed
 from lazyir.hook.recording.recorder import Recorder, Survey
@@ -169,6 +169,9 @@ class Session:
         if survey.foreign and self.used:
             self.ledger.leave("the calls on tensor subclasses", "a subclass may mean anything by a call")
         if survey.foreign or not survey.on_device or self._passes_over(attempt, about, survey):
+            return None
+        if about.name in LAYOUT_QUESTIONS:
+            self.recorder.asked(about.name, survey.tensors[0])
             return None
         self._before_call()
         recorded = self.recorder.admit(about, survey)
