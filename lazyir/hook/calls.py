@@ -234,6 +234,8 @@ class Forward(NamedTuple):
     """On the clock of `Family.edited`."""
     pure: bool
     """It changed no operand on either side, so repeating it needs no copies."""
+    drifts: bool
+    """The device may have rounded its operands otherwise."""
 
 
 @dataclass(eq=False)

@@ -57,6 +57,56 @@ def test_autograd_grad_and_a_sync_before_the_backward_pass():
     assert verdicts(watched(program)) == [("wrong-gradient", "here", "trace")]
 
 
+@pytest.mark.parametrize("side", [4, 64])
+@pytest.mark.parametrize("kinked", [F.relu, torch.abs, F.leaky_relu, lambda x: x.clamp(min=0)])
+def test_a_kink_that_rounding_tips_before_a_sync_is_no_fault(kinked, side):
+    def program():
+        left, right = randn(side, 3000).requires_grad_(), randn(3000, side)
+        noise = left @ right - (left.detach().cpu().double() @ right.cpu().double()).float().to(XLA)
+        loss = kinked(noise + (torch.arange(side) % 2).to(XLA)).sum()
+        sync()
+        loss.backward()
+        left.grad.cpu()
+
+    assert verdicts(watched(program)) == []
+
+
+def test_a_maximum_that_rounding_tips_before_a_sync_is_no_fault():
+    def program():
+        left, right = randn(32, 3000).requires_grad_(), randn(3000, 32)
+        exact = (left.detach().cpu().double() @ right.cpu().double()).float()
+        rival = (exact + (torch.arange(32) > 0)).to(XLA)
+        loss = torch.stack([left @ right, rival]).amax(0).sum()
+        sync()
+        loss.backward()
+        left.grad.cpu()
+
+    assert verdicts(watched(program)) == []
+
+
+def test_a_wrong_gradient_of_a_rounded_value_is_found_after_a_sync():
+    def program():
+        x = randn(40, 40).requires_grad_()
+        loss = F.elu(x @ randn(40, 40) / 6).sum()  # here
+        sync()
+        loss.backward()
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-gradient", "here", "trace")]
+
+
+def test_a_stale_forward_pass_does_not_make_its_gradients_wrong():
+    def program():
+        for alpha in (3.0, 0.5):
+            x = randn(59).requires_grad_()
+            loss = F.celu(x.detach(), alpha).mul(x).sum()  # here
+            sync()
+            loss.backward()
+            x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("stale-executable", "here", "cache")]
+
+
 def test_gradients_through_writes_to_views_and_several_results():
     def program():
         x = randn(4, 4).requires_grad_()

@@ -10,12 +10,12 @@ import torch
 from lazyir.hook.arrays import array_of, borrowed, numpy_dtype
 from lazyir.hook.calls import Forward, Gradients, Pin, Trace
 from lazyir.hook.checks import eager
-from lazyir.hook.checks.drift import UNSEEN, follows_from_drift
+from lazyir.hook.checks.drift import DRIFT, UNSEEN, differs_in_few, follows_from_drift
 from lazyir.hook.checks.eager import Incomparable, value_of
 from lazyir.hook.checks.latitude import leaves_open
 from lazyir.hook.checks.ledger import Ledger
 from lazyir.hook.checks.mismatch import Mismatch
-from lazyir.hook.checks.tolerance import UNDECIDED, close, epsilon_of, judge, slack
+from lazyir.hook.checks.tolerance import UNDECIDED, close, epsilon_of, judge, slack, typical
 from lazyir.interp.nonfinite import all_finite
 from lazyir.ops.dtypes import Array, convert, widen
 
@@ -36,6 +36,8 @@ def check_gradients(gradients: Gradients, trace: Trace, device: str, ledger: Led
         mismatch = _compare(gradients, derivative.forward, outgoing, trace, device) if outgoing else None
         if mismatch and ledger.guilty:
             eager.require_as_declared([*gradients.incoming.values(), *mismatch.call.before.values()])
+        if mismatch and mismatch.call.segment in ledger.diverged:
+            raise Incomparable("the device's results of its forward pass already differ")
         if mismatch and derivative.tangled:
             raise Incomparable(_TANGLED)
     except Incomparable as reason:
@@ -87,6 +89,11 @@ def _compare(
                 raise Incomparable(UNSEEN)
             if follows_from_drift(actual, expected[position], known, trace):
                 continue
+        if call.segment != trace.segment and forward.drifts:  # The device differentiates at its own forward values.
+            reach = max(DRIFT, slack(epsilon)) * max(map(typical, operands[len(gradients.incoming) :]))
+            tipped = _is_subgradient(actual, gradients, forward, position, device, epsilon, reach)
+            if tipped or differs_in_few(actual, expected[position], epsilon):
+                raise Incomparable(UNSEEN)
         if verdict == "undecided":
             raise Incomparable(UNDECIDED)
         if leaves_open(call, operands[len(gradients.incoming) :]):
@@ -96,21 +103,20 @@ def _compare(
         mismatch = Mismatch("values", call, slot, pins[0], actual, expected[position], gradients=gradients)
         if verdict == "imprecise":
             return replace(mismatch, aspect="precision")
-        kink = _is_subgradient(actual, gradients, forward, position, device, epsilon)
+        kink = _is_subgradient(actual, gradients, forward, position, device, epsilon, _NUDGE)
         return replace(mismatch, aspect="kink") if kink else mismatch
     return None
 
 
 def _is_subgradient(
-    actual: Array, gradients: Gradients, forward: Forward, position: int, device: str, epsilon: float
+    actual: Array, gradients: Gradients, forward: Forward, position: int, device: str, epsilon: float, reach: float
 ) -> bool:
-    """Whether `actual` lies between eager's gradients just below and just above the operand."""
+    """Whether `actual` lies between eager's gradients at `reach` below and above the operand."""
     if actual.dtype.kind == "c" or not all_finite(actual):
         return False
     try:
         below, above = (
-            _product(gradients, forward, [position], device, eager.DOUBLE, nudge)[position]
-            for nudge in (-_NUDGE, _NUDGE)
+            _product(gradients, forward, [position], device, eager.DOUBLE, nudge)[position] for nudge in (-reach, reach)
         )
     except Incomparable:
         return False

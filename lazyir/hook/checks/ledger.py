@@ -39,6 +39,8 @@ class Ledger:
         """The steps of that graph that have a new finding, with the finding's key and eager's value."""
         self.guilty: set[Source | None] = set()
         """The lines that have a finding, so that what follows from it is not reported again."""
+        self.diverged: set[int] = set()
+        """The side graphs with a result that the device gave otherwise. Later graphs start from the device's."""
         self._agreed: set[tuple[str, Source | None, bool]] = set()
         self._findings: dict[Hashable, Finding] = {}
         self._explained: set[Hashable] = set()

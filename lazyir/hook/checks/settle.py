@@ -232,6 +232,8 @@ class Settler:
         wrong = first_wrong(results, side, hardware, strict=stale is not None)
         if stale and not wrong and (unequal := first_unequal(results)) and settings_differ(stale, known):
             wrong = unequal
+        if wrong:
+            ledger.diverged.add(side.segment)
         if stale:
             self._recheck(known, place, settled=bool(wrong) or not results)
         if wrong and retract_refuted({result.step: result.device for result in results}, side, ledger):

@@ -132,7 +132,7 @@ class Twins:
         if call.derivative and windows is not None:
             kept = replace(call, derivative=None, after=call.after if call.random else {})
             pure = not call.written and all(slot.holds is not None for slot in call.operands)
-            call.derivative.forward = Forward(kept, windows, self._time, pure)
+            call.derivative.forward = Forward(kept, windows, self._time, pure, trace.drifts(call.before.values()))
         elif call.derivative:
             call.derivative.doubt = "it writes to a view whose place in its base is not known"
         return None
