@@ -7,7 +7,7 @@ memory   the resident size of that job over 500 watched steps
 scripts  8 steps of two small transformers, each as a whole process, with and without `lazyir watch`
 
 Each part takes a few minutes. The two sides take turns, and each ratio is the median over the turns. The plain run
-spreads over all cores and checking hardly does, so wall time and CPU time each get their own verdict.
+keeps the cores busier than lazyir does, so wall time and CPU time each get their own verdict.
 """
 
 import argparse
