@@ -103,7 +103,8 @@ def scripts():
             command = [sys.executable, *watch, watch_jobs.__file__, name]
             return timed(lambda: subprocess.run(command, capture_output=True, check=True))
 
-        plain, watched = [run()], [run("-m", "lazyir", "watch", "--report", report)]
+        turns = [(run(), run("-m", "lazyir", "watch", "--report", report)) for _ in range(4)]
+        plain, watched = zip(*turns[1:], strict=True)  # The first turn pays for cold imports.
         coverage = json.loads(report.read_text())["coverage"]
         return verdict(f"script, {name}", plain, watched, 3, f"; {coverage['compared']:,} results compared")
 
