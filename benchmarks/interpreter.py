@@ -21,7 +21,7 @@ from lazyir.interp.binding import bind
 from lazyir.interp.loop import Machine
 from lazyir.interp.memory import live_set
 from lazyir.ops.resolve import resolve
-from tests.xla.harness import record
+from tests.ops.lazy.harness import record
 
 FORMS = ("lazy", "hlo")
 LEAST_SPEEDUP, MOST_TIME, MOST_MEMORY = 5, 2, 1.5

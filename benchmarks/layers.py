@@ -11,7 +11,7 @@ import warnings
 from functools import partial
 
 from benchmarks.interpreter import FORMS, require_agreement, seconds
-from tests.xla.harness import F, randn, record
+from tests.ops.lazy.harness import F, randn, record
 
 LAYERS = {
     "conv 3x3": (partial(F.conv2d, padding=1), (8, 64, 56, 56), (64, 64, 3, 3)),

@@ -23,6 +23,7 @@ from lazyir.ops.dtypes import Array
 from lazyir.ops.program import Program, Ref
 from lazyir.ops.resolve import Supplied, resolve
 from lazyir.ops.shape_rules import declared
+from lazyir.oracle.rules import rule_patterns
 from lazyir.parser import load as load_text
 from lazyir.parser import parse
 from lazyir.parser.printer import print_graph
@@ -145,9 +146,9 @@ def check(
         expected: One array for each root, to compare that run with.
         attributes: What the dump lacks, as `run` takes it.
         select: Report only these rules.
-        ignore: Do not report these rules.
+        ignore: Do not report these rules. `RULE@GLOB` leaves one out only where the call's file matches.
     """
-    chosen = [[verifier.rule_named(name).name for name in _listed(names)] for names in (select, ignore)]
+    chosen = [rule_patterns(names) for names in (select, ignore)]
     supplied = _as_printed(attributes)
     subject = graphs if isinstance(graphs, Capture) else _graphs(graphs)
     report = recheck(subject) if isinstance(subject, Capture) else verifier.check(subject, supplied)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from lazyir.escape import printable
@@ -16,6 +17,44 @@ also trace, or a lowering that is wrong only for some values. `note`: a fact wor
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 Stage = Literal["trace", "cache", "compiler"]
+
+Code = Literal[
+    # These keep a report from passing.
+    "not-attached",
+    "internal-error",
+    "nothing-compared",
+    "low-coverage",
+    # Whole parts of a watched run.
+    "device-unused",
+    "steps-not-chosen",
+    "steps-repeated",
+    "steps-given-up",
+    "not-followed",
+    "unfinished",
+    "limit-reached",
+    # Single results.
+    "over-budget",
+    "no-values",
+    "not-lowered",
+    "not-interpreted",
+    "no-eager-result",
+    "random-draws",
+    "unknown-layout",
+    "results-not-seen",
+    "rounding-or-fault",
+    "tipped-comparison",
+    "after-fault",
+    "not-located",
+    "not-saved",
+    # Dumps and captures.
+    "undetermined",
+    "hlo-only",
+    "unreadable-file",
+    "not-reproduced",
+]
+"""Why something was not checked. Programs rely on these names, and `docs/ci.md` describes each."""
+
+INCONCLUSIVE: tuple[Code, ...] = ("not-attached", "internal-error", "nothing-compared", "low-coverage")
 
 
 @dataclass(frozen=True)
@@ -57,6 +96,19 @@ class Finding:
         """The names of the nodes involved, the guilty one first."""
         return list(dict.fromkeys(label.node for label in self.labels))
 
+    def matches(self, pattern: str) -> bool:
+        """Whether it is meant by `RULE` or `RULE@GLOB`.
+
+        The rule is its own, or the one that names its known cause. The glob is held against the file of the user's
+        line and that of the library that made the call, either whole or from some folder on.
+        """
+        rule, _, glob = pattern.partition("@")
+        if rule not in (self.rule, self.details.get("known_cause")):
+            return False
+        files = [self.source and self.source.file, self.details.get("called_in")]
+        paths = [str(file).replace("\\", "/") for file in files if file]
+        return not glob or any(fnmatchcase(path, glob) or fnmatchcase(path, f"*/{glob}") for path in paths)
+
     def __str__(self) -> str:
         place = self.source or (self.file and self.labels and f"{self.file}:{self.labels[0].line}")
         return f"{self.severity}[{self.rule}]: {self.message}" + (f" ({place})" if place else "")
@@ -71,6 +123,7 @@ class Unchecked:
     file: str | None = None
     graph: int | None = None
     nodes: tuple[str, ...] = ()
+    code: Code = "undetermined"
 
 
 @dataclass(frozen=True)
@@ -84,6 +137,11 @@ class Coverage:
     counts: Mapping[str, int] = field(default_factory=dict, hash=False)
     """Further tallies by name, such as executions seen and gradients compared."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing was compared, with eager or with the device."""
+        return not (self.compared or self.counts.get("device_results_compared"))
+
 
 @dataclass(frozen=True)
 class Report:
@@ -94,26 +152,45 @@ class Report:
     coverage: Coverage | None = None
     graphs: tuple[Graph, ...] = field(default=(), repr=False, compare=False)
     """The graphs that were examined, for drawing."""
+    fail_on: Severity = field(default="error", repr=False, compare=False)
+    """The least severity that fails the report."""
+
+    @property
+    def conclusive(self) -> bool:
+        """False if lazyir could not attach, failed itself, or compared nothing or less than was asked for."""
+        return not any(entry.code in INCONCLUSIVE for entry in self.unchecked)
+
+    @property
+    def status(self) -> int:
+        """The exit status: 1 for a finding at least as grave as `fail_on`, else 2 unless `conclusive`, else 0."""
+        failing = SEVERITIES[: SEVERITIES.index(self.fail_on) + 1]
+        if any(finding.severity in failing for finding in self.findings):
+            return 1
+        return 0 if self.conclusive else 2
 
     @property
     def ok(self) -> bool:
-        """Whether no error was found."""
-        return all(finding.severity != "error" for finding in self.findings)
+        """Whether the report passes."""
+        return self.status == 0
 
     def __str__(self) -> str:
         """A line for each finding, and for each thing that was not checked."""
-        lines = [*map(str, self.findings)] or ["No finding."]
+        lines = [*map(str, self.findings)] or ["No finding." if self.conclusive else "No verdict."]
         lines += (f"not checked: {entry.what}: {entry.reason}" for entry in self.unchecked)
         if self.coverage:
             lines.append(f"{self.coverage.compared:,} results compared with eager, {self.coverage.unchecked:,} not")
         return "\n".join(map(printable, lines))
 
     def filtered(self, select: Collection[str] = (), ignore: Collection[str] = ()) -> Report:
-        """Only the findings of the rules `select`, if any are given, and none of the rules `ignore`."""
-        findings = (f for f in self.findings if f.rule not in ignore and (not select or f.rule in select))
+        """Only the findings that match `select`, if that is given, and none that match `ignore`."""
+        selected = (finding for finding in self.findings if not select or any(map(finding.matches, select)))
+        findings = (finding for finding in selected if not any(map(finding.matches, ignore)))
         unchecked = (entry for entry in self.unchecked if entry.what not in ignore)
         return replace(self, findings=tuple(findings), unchecked=tuple(unchecked))
 
     def graph_of(self, finding: Finding) -> Graph | None:
-        """The graph that the labels of `finding` refer to."""
-        return next((g for g in self.graphs if (g.file, g.position) == (finding.file, finding.graph)), None)
+        """The graph that the labels of `finding` refer to. A watch may hold one execution as lazy IR and as HLO."""
+        graphs = [graph for graph in self.graphs if (graph.file, graph.position) == (finding.file, finding.graph)]
+        texts = {label.text for label in finding.labels[:1]}
+        labelled = (graph for graph in graphs if len(graphs) > 1 and any(node.text in texts for node in graph.nodes))
+        return next(labelled, graphs[0] if graphs else None)

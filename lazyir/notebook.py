@@ -48,7 +48,9 @@ def show(
         try:
             report = _run(report, {}, attributes, guess, statistics)
         except Error as error:  # Nobody asked for values, so the picture is still of use.
-            report = replace(report, unchecked=(*report.unchecked, Unchecked("values", str(error))))
+            report = replace(
+                report, unchecked=(*report.unchecked, Unchecked("values", str(error), code="not-interpreted"))
+            )
     return View(report, statistics=statistics.summaries, attributes=attributes, focus=focus, depth=depth)
 
 
@@ -75,7 +77,9 @@ def _run(report: Report, inputs: Inputs, attributes: Supplied | None, guess: boo
     if outcome.filled:
         nodes = tuple(step.node.name for step in outcome.filled)
         reason = "no value was given for these inputs, so the values shown rest on seeded random ones"
-        results.insert(0, Unchecked("real values", reason, program.graph.file, program.graph.position, nodes))
+        results.insert(
+            0, Unchecked("real values", reason, program.graph.file, program.graph.position, nodes, "no-values")
+        )
     return report_of(results, report.graphs)
 
 

@@ -63,13 +63,13 @@ def cut(
         instead: The users of each key read its value.
     """
     graph, given, instead = program.graph, dict(inputs or {}), instead or {}
-    own = {step.number: graph.inputs.get(key) for key, step in program.inputs.items()}
+    own = {step.number: key for key, step in program.inputs.items()}
     roots = [instead.get(ref, ref) for ref in roots]
     todo, kept = list(roots), set[int]()
     while todo:
         ref = todo.pop()
         if ref not in given and ref.step in own:
-            given[ref] = own[ref.step]
+            given[ref] = graph.inputs.get(own[ref.step])
         elif ref not in given and ref.step not in kept:
             kept.add(ref.step)
             todo += (instead.get(arg, arg) for arg in program.steps[ref.step].args)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from itertools import islice, product
 
 from lazyir.captures.cut import border, cut, run, values_at
-from lazyir.captures.recheck import difference
 from lazyir.errors import Error
 from lazyir.ir import Attrs, Graph, Node
+from lazyir.numerics.difference import difference
 from lazyir.ops.dtypes import Array, convert
 from lazyir.ops.program import Program, Ref
 

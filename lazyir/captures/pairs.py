@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from lazyir.captures.cut import border, callees, cut, is_input, result_of, run, values_at
-from lazyir.captures.recheck import difference
 from lazyir.ir import Graph
+from lazyir.numerics.difference import difference
 from lazyir.ops.program import Program, Ref, Step
 from lazyir.ops.resolve import resolve
 

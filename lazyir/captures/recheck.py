@@ -6,24 +6,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from lazyir.captures.capture import Capture
 from lazyir.captures.cut import result_of, run
 from lazyir.errors import Assumption, Error
 from lazyir.findings import Finding, Report, Unchecked
 from lazyir.interp.binding import root_refs
-from lazyir.interp.compare import Difference, Tolerance, compare, errors
 from lazyir.interp.values import element, index_text, number_text
-from lazyir.ops.dtypes import Array, DType, convert, machine_epsilon, shape_of
+from lazyir.numerics.difference import difference, is_nearer
+from lazyir.ops.dtypes import Array, convert, shape_of
 from lazyir.ops.resolve import resolve
 from lazyir.verify.check import check
 from lazyir.verify.values import Trial, examine
-
-_ROUNDING = 4
-"""Units in the last place."""
-_NEARER = 4
-"""A new run must be this much nearer to the recorded one than the other side is."""
 
 
 class Verdict(NamedTuple):
@@ -46,7 +39,9 @@ def recheck(capture: Capture) -> Report:
     )
     doubt = {"repeated": "it is only repeated from the record", "refuted": "the capture does not bear it out"}
     what = f"{finding.rule} in {capture.file}" if capture.file else finding.rule
-    unchecked = (Unchecked(what, f"{doubt[outcome]}: {reason}", capture.file),) if outcome in doubt else ()
+    unchecked: tuple[Unchecked, ...] = ()
+    if outcome in doubt:
+        unchecked = (Unchecked(what, f"{doubt[outcome]}: {reason}", capture.file, code="not-reproduced"),)
     return Report(() if outcome == "refuted" else (finding,), unchecked, graphs=capture.graphs)
 
 
@@ -63,17 +58,6 @@ def verdict(capture: Capture) -> Verdict:
             return _BASES[capture.basis](capture)
     except Error as error:
         return Verdict("repeated", f"its graph cannot be run: {error}")
-
-
-def rounding(*dtypes: DType) -> float:
-    """The relative error that the last few bits of the narrowest float among `dtypes` make."""
-    floats = (dtype for dtype in dtypes if np.dtype(dtype).kind not in "biu" and "int" not in dtype.name)
-    return _ROUNDING * max([machine_epsilon(dtype) for dtype in floats], default=0.0)
-
-
-def difference(actual: Array, expected: Array) -> Difference | None:
-    """How two arrays of one shape differ by more than their last bits."""
-    return compare(actual, expected, Tolerance(rounding(actual.dtype, expected.dtype)))
 
 
 def sides(capture: Capture) -> tuple[Array, Array, str] | None:
@@ -104,12 +88,6 @@ def _by_values(capture: Capture) -> Verdict:
         stale = run(capture.graphs[1])
         reason += ", as graph 1 does" * (stale.shape == now.shape and is_nearer(stale, other, then, gap.worst))
     return Verdict("reproduced", reason)
-
-
-def is_nearer(value: Array, target: Array, other: Array, index: tuple[int, ...]) -> bool:
-    """Whether at `index` `value` is much nearer to `target` than to `other`."""
-    near, far = (float(errors(np.asarray(value[index]), np.asarray(x[index]))) for x in (target, other))
-    return _NEARER * near < far
 
 
 def _by_graphs(capture: Capture) -> Verdict:

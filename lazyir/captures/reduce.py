@@ -10,11 +10,12 @@ import numpy as np
 from lazyir.captures.capture import Capture, pointing_at
 from lazyir.captures.cut import cut, run, values_at
 from lazyir.captures.pairs import parting
-from lazyir.captures.recheck import difference, sides, verdict
+from lazyir.captures.recheck import sides, verdict
 from lazyir.captures.shrink_static import shrink_static
 from lazyir.captures.simplify import bypassed, ending, folded, narrowed, picked
 from lazyir.errors import Assumption, Error, InputError
 from lazyir.ir import Graph
+from lazyir.numerics.difference import difference
 from lazyir.ops.dtypes import Array, widen
 from lazyir.ops.resolve import resolve
 

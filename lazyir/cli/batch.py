@@ -111,7 +111,7 @@ def _check_path(file: str, supplied: Supplied) -> Checked:
         return Checked(report_of(check_file(programs)), len(programs), needs_comparing(programs))
     except Error as error:
         reason = "it holds no graph" if isinstance(error, NoGraph) else str(error)
-        return Checked(Report(unchecked=(Unchecked(file, reason, file),)), failure=error)
+        return Checked(Report(unchecked=(Unchecked(file, reason, file, code="unreadable-file"),)), failure=error)
 
 
 def saved_report(file: str) -> Report | None:

@@ -1,12 +1,17 @@
 """`lazyir check`."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from lazyir.cli import options
 
-_SEVERITIES = ("error", "warning", "note")
+if TYPE_CHECKING:
+    from lazyir.findings import Severity
 
 
 @click.command("check")
@@ -14,13 +19,7 @@ _SEVERITIES = ("error", "warning", "note")
 @click.option("--format", "form", type=click.Choice(["text", "json", "sarif"]), default="text")
 @options.select_option
 @options.ignore_option
-@click.option(
-    "--fail-on",
-    type=click.Choice(_SEVERITIES),
-    default="error",
-    show_default=True,
-    help="Exit with status 1 for a finding that is at least this grave.",
-)
+@options.fail_on_option
 @options.set_option
 @click.option("--fix", metavar="OUT", help="Write the graphs of FILE with each update-before-resize reordered.")
 @click.option("-j", "--jobs", type=click.IntRange(1), help="Files to check at once. Default: one for each core.")
@@ -29,7 +28,7 @@ def command(
     form: str,
     select: Sequence[str],
     ignore: Sequence[str],
-    fail_on: str,
+    fail_on: Severity,
     supplied: dict[str, dict[str, str]],
     fix: str | None,
     jobs: int | None,
@@ -52,7 +51,7 @@ def command(
     if fix and len(paths) > 1:
         raise click.UsageError("--fix takes one FILE")
     batch = check_and_fix(paths[0], supplied, fix) if fix else check_paths(paths, supplied, jobs)
-    report = batch.report.filtered(select, ignore)
+    report = replace(batch.report.filtered(select, ignore), fail_on=fail_on)
     if batch.graphs or report.findings or not batch.failures:
         if form == "text":
             print_report(report, graphs=batch.graphs)
@@ -60,5 +59,4 @@ def command(
             click.echo(dumps(report_json(report) if form == "json" else report_sarif(report)))
     for failure in batch.failures:
         options.notice(f"error: {failure}")
-    failing = _SEVERITIES[: _SEVERITIES.index(fail_on) + 1]
-    raise SystemExit(2 if batch.failures else int(any(f.severity in failing for f in report.findings)))
+    raise SystemExit(2 if batch.failures else report.status)

@@ -12,7 +12,7 @@ def command(rule: str | None) -> None:
     Example:
       lazyir explain update-before-resize
     """
+    from lazyir.oracle.rules import rule_named
     from lazyir.render.reference import rule_list, rule_text
-    from lazyir.verify.check import rule_named
 
     click.echo(rule_text(rule_named(rule)) if rule else rule_list())

@@ -35,9 +35,9 @@ def _settings(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> di
 def _rule_names(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> list[str]:
     names = [name.strip() for text in texts for name in text.split(",") if name.strip()]
     if names:
-        from lazyir.verify.check import rule_named
+        from lazyir.oracle.rules import rule_patterns
 
-        return [rule_named(name).name for name in names]
+        return rule_patterns(names)
     return names
 
 
@@ -54,7 +54,18 @@ select_option = click.option(
     "--select", multiple=True, metavar="RULE,...", callback=_rule_names, help="Report only these rules."
 )
 ignore_option = click.option(
-    "--ignore", multiple=True, metavar="RULE,...", callback=_rule_names, help="Do not report these rules."
+    "--ignore",
+    multiple=True,
+    metavar="RULE[@GLOB],...",
+    callback=_rule_names,
+    help="Do not report these rules; with a GLOB, only where the call's file matches it.",
+)
+fail_on_option = click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning", "note"]),
+    default="error",
+    show_default=True,
+    help="Exit with status 1 for a finding that is at least this grave.",
 )
 guess_option = click.option(
     "--guess", is_flag=True, help="Take the likeliest value of each missing attribute, and list the assumptions."

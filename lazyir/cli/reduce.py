@@ -15,7 +15,8 @@ def command(file: str, out: str | None) -> None:
     """Shrink a capture to the fewest nodes that keep its finding, and write a script and a bug report.
 
     For NAME.lazyir it writes NAME.reduced.lazyir; NAME.reduced.py, which shows the fault on torch-xla without lazyir;
-    and NAME.reduced.md, for an issue at github.com/pytorch/xla. It needs no torch.
+    and NAME.reduced.md, for an issue at github.com/pytorch/xla. It needs no torch. A NaN that eager PyTorch makes too
+    is the program's own, and gets no bug report.
 
     \b
     Examples:
@@ -43,10 +44,13 @@ def command(file: str, out: str | None) -> None:
         code = script(reduced, name)
     except InputError as reason:
         options.notice(f"note: there is no script, since {reason}")
+    own_bug = capture.finding.rule == "nan"
+    if own_bug:
+        options.notice("note: there is no bug report, since this NaN comes from the program's own arithmetic")
     contents: dict[str, str | bytes | None] = {
         "lazyir": to_bytes(reduced),
         "py": code,
-        "md": bug_report(reduced, name, code, capture.excerpts),
+        "md": None if own_bug else bug_report(reduced, name, code, capture.excerpts),
     }
     click.echo(printable(f"{capture.finding.rule}: from {counted(size_of(capture), 'node')} to {size_of(reduced):,}"))
     for kind, content in contents.items():

@@ -1,12 +1,18 @@
 """`lazyir watch`."""
 
+from __future__ import annotations
+
 import re
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from lazyir.cli import options
+
+if TYPE_CHECKING:
+    from lazyir.findings import Severity
 
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
@@ -43,10 +49,20 @@ def _bytes(_: click.Context, __: click.Parameter, text: str | None) -> int | Non
 @click.option("--steps", callback=_steps, metavar="A:B", help="Check exactly the steps from A up to, but without, B.")
 @click.option("--every", type=click.IntRange(1), metavar="N", help="Also check every Nth step.")
 @click.option(
-    "--memory", callback=_bytes, metavar="SIZE", help="The most that checking may take. Default: half of what is free."
+    "--memory",
+    callback=_bytes,
+    metavar="SIZE",
+    help="The most that one call's check may take. Default: half of what is free.",
 )
 @click.option("--device", default="xla", metavar="NAME", help="Check this torch device, such as cuda, mps or meta.")
 @options.ignore_option
+@options.fail_on_option
+@click.option(
+    "--min-coverage",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Exit with status 2 if less than this share of the checked steps' results was compared, such as 0.99.",
+)
 @click.argument("script")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def command(
@@ -59,12 +75,15 @@ def command(
     memory: int | None,
     device: str,
     ignore: Sequence[str],
+    fail_on: Severity,
+    min_coverage: float | None,
     script: str,
     arguments: Sequence[str],
 ) -> None:
     """Run a program, and name the line and the stage at which torch-xla departs from eager PyTorch.
 
     The program needs no change. The report goes to standard error. A failing status of the program is passed on.
+    Otherwise it is 1 for a finding, and 2 if lazyir could not attach, failed, or compared too little.
 
     \b
     Examples:
@@ -76,5 +95,5 @@ def command(
     from lazyir.hook.entry.program import watch_program
     from lazyir.hook.options import Options
 
-    chosen = Options(steps, every, memory, ignore, device, out, disk)
+    chosen = Options(steps, every, memory, ignore, device, out, disk, fail_on, min_coverage)
     raise SystemExit(watch_program(script, arguments, is_module, chosen, report_path))

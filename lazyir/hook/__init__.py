@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lazyir.hook.entry.job import watch
     from lazyir.hook.entry.magic import load_ipython_extension
-    from lazyir.hook.snapshot import capture
+    from lazyir.hook.pytorch.xla.capture import capture
 
 __all__ = ["capture", "load_ipython_extension", "watch"]
 
-_HOMES = {"capture": "snapshot", "load_ipython_extension": "entry.magic", "watch": "entry.job"}
+_HOMES = {"capture": "pytorch.xla.capture", "load_ipython_extension": "entry.magic", "watch": "entry.job"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,14 +7,9 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
 from lazyir.errors import InputError
+from lazyir.findings import SEVERITIES, Severity
 
 XLA = "xla"
-
-
-def _rule_name(name: str) -> str:
-    from lazyir.verify.check import rule_named
-
-    return rule_named(name).name
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,7 @@ class Options:
     every: int | None = None
     """Check each step whose number is a multiple of this, besides those that are checked anyway."""
     memory: int | None = None
-    """The most bytes that checking a step may take; by default, half of what is free."""
+    """The most bytes that checking one call may take; by default, half of what is free."""
     ignore: Collection[str] = ()
     device: str = XLA
     """The type of the device whose calls are checked."""
@@ -34,6 +29,9 @@ class Options:
     """The folder for captures."""
     disk: int | None = None
     """The most bytes that the captures in that folder may take."""
+    fail_on: Severity = "error"
+    min_coverage: float | None = None
+    """The share of the checked steps' results that has to be compared."""
 
     def __post_init__(self) -> None:
         if self.steps is not None and not (isinstance(self.steps, range) and self.steps.step > 0 and self.steps):
@@ -45,8 +43,15 @@ class Options:
         if not match or match[1] == "cpu":
             raise InputError(f"device must name one to compare with the CPU, such as cuda or mps, not {self.device!r}")
         object.__setattr__(self, "device", match[1])
-        names = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        object.__setattr__(self, "ignore", tuple(map(_rule_name, names)))
+        if self.ignore:
+            from lazyir.oracle.rules import rule_patterns
+
+            object.__setattr__(self, "ignore", tuple(rule_patterns(self.ignore)))
+        if self.fail_on not in SEVERITIES:
+            raise InputError(f"fail_on must be one of {', '.join(SEVERITIES)}, not {self.fail_on!r}")
+        share = self.min_coverage
+        if share is not None and not (isinstance(share, int | float) and 0 <= share <= 1):
+            raise InputError(f"min_coverage must be a share from 0 to 1, such as 0.99, not {share!r}")
         if self.out is not None:
             from lazyir.captures.store import prepare
 

@@ -1,4 +1,4 @@
-"""`pytest --lazyir`: watch each test, and fail those in which an error is found.
+"""`pytest --lazyir`: watch each test, and fail those with an error, or in which lazyir reached no verdict.
 
 pytest loads this module in every run, so without that flag it must import nothing and do nothing.
 """
@@ -9,6 +9,7 @@ import os
 import warnings
 from collections.abc import Generator
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -27,7 +28,10 @@ class Finding(UserWarning):
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("lazyir")
     group.addoption("--lazyir", action="store_true", help="compare each test's torch-xla calls with eager PyTorch")
-    group.addoption("--lazyir-ignore", action="append", default=[], metavar="RULE", help="do not report this rule")
+    group.addoption("--lazyir-ignore", action="append", default=[], metavar="RULE[@GLOB]", help="do not report this")
+    severities = ("error", "warning", "note")
+    group.addoption("--lazyir-fail-on", choices=severities, default="error", help="the least finding that fails a test")
+    group.addoption("--lazyir-min-coverage", type=float, metavar="SHARE", help="fail a test of which less is compared")
     group.addoption("--lazyir-device", default="xla", metavar="NAME", help="check this torch device instead")
 
 
@@ -40,7 +44,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
         try:
             rules = [rule for text in config.getoption("lazyir_ignore") for rule in text.split(",")]
-            options = Options(ignore=rules, device=config.getoption("lazyir_device"))
+            chosen = {name: config.getoption(f"lazyir_{name}") for name in ("device", "fail_on", "min_coverage")}
+            options = Options(ignore=rules, **chosen)
             require_package(options)
         except Error as error:
             raise pytest.UsageError(str(error)) from None
@@ -60,12 +65,12 @@ class _Watching:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, None]:
         from lazyir.errors import Error
-        from lazyir.hook.entry.job import watch
+        from lazyir.hook.entry.job import Watcher
 
         marks, watcher = [mark.args for mark in item.iter_markers("lazyir_ignore")], None
         try:
             ignored = [*self._options.ignore, *(rule for rules in marks for rule in rules)]
-            watcher = None if () in marks else watch(ignore=ignored, device=self._options.device)
+            watcher = None if () in marks else Watcher(replace(self._options, ignore=ignored))
         except Error as error:
             self._failure = f"lazyir_ignore: {error}"
         with watcher or nullcontext():
@@ -78,7 +83,8 @@ class _Watching:
 
         if report.coverage and report.coverage.counts:
             item.user_properties.append((_PROPERTY, [report.coverage.compared, report.coverage.unchecked]))
-        self._failure = "" if report.ok else report_text(report)
+        unused = any(entry.code == "device-unused" for entry in report.unchecked)
+        self._failure = "" if report.ok or unused else report_text(report)
         try:
             for finding in report.findings:
                 if finding.severity == "warning":

@@ -88,6 +88,7 @@ class Machine:
         self.program, self.precision, self.guess, self.listeners = program, precision, guess, listeners
         self.replica, self.replicas, self._exchange = replica, replicas, exchange
         self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
+        self._kernels: dict[tuple[Reading, bool], Kernel] = {}
         self._outermost: Step | None = None
         self._running = program
         self._callers: list[Program] = []
@@ -105,6 +106,14 @@ class Machine:
             values = self._execute(self.program, plan, dict(given), self.listeners)
         return [self._as_declared(ref, values[ref]) for ref in wanted]
 
+    def kernel(self, step: Step, sized: bool = True) -> Kernel:
+        """What computes `step`. Unless it is `sized`, it takes and gives arrays of any sizes."""
+        key = step.reading, sized
+        if (kernel := self._kernels.get(key)) is None:
+            kernel = bind_kernel(step.reading, step.node.shape, self.program.graph, self.precision, self, sized)
+            self._kernels[key] = kernel
+        return kernel
+
     def _as_declared(self, ref: Ref, value: Any) -> Any:
         """The transfer from a device converts a result to the declared type, but keeps an imaginary part."""
         form = self.program.steps[ref.step].reading.op
@@ -117,17 +126,14 @@ class Machine:
     ) -> list[Instruction]:
         steps = needed_steps(program, wanted, given)
         admit(program, [step for step in steps if step.number not in given], self.guess)
-        kernels: dict[Reading, Kernel] = {}
         alive = set(wanted)
         plan = []
         for step in reversed(steps):
-            number, node, args, reading = step
+            number, _, args, reading = step
             count = len(reading.outputs)
             results = (Ref(number, 0),) if count == 1 else tuple([Ref(number, output) for output in range(count)])
-            if number in given:
-                kernel, args = None, ()
-            elif (kernel := kernels.get(reading)) is None:
-                kernel = kernels[reading] = bind_kernel(reading, node.shape, program.graph, self.precision, self, sized)
+            kernel = None if number in given else self.kernel(step, sized)
+            args = args if kernel else ()
             expired = tuple({*args, *results} - alive)
             alive.update(args)
             plan.append(Instruction(step, kernel, results, expired))

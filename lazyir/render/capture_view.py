@@ -31,7 +31,7 @@ def report_view(report: Report, file: str, focus: str | None = None, depth: int 
                 own = capture.finding
                 finding = replace(finding, file=own.file, graph=own.graph, labels=own.labels, path=own.path)
         except Error as error:
-            unchecked.append(Unchecked(f"the graph of {finding.rule}", str(error)))
+            unchecked.append(Unchecked(f"the graph of {finding.rule}", str(error), code="not-interpreted"))
         findings.append(finding)
     graphs = tuple(graph for capture in captures for graph in capture)
     report = replace(report, findings=tuple(findings), unchecked=tuple(unchecked), graphs=graphs)
@@ -57,5 +57,7 @@ def _view(report: Report, first: Capture | None, focus: str | None, depth: int |
                 warnings.simplefilter("ignore", Assumption)
                 evaluate(program, bind(program, {}), root_refs(program), listeners=[statistics])
         except Error as error:
-            report = replace(report, unchecked=(*report.unchecked, Unchecked("values", str(error))))
+            report = replace(
+                report, unchecked=(*report.unchecked, Unchecked("values", str(error), code="not-interpreted"))
+            )
     return View(report, statistics=statistics.summaries, focus=focus, depth=depth)

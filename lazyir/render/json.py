@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from lazyir.captures.finding_json import finding_from_json, finding_json, place_from_json, strict
 from lazyir.errors import InputError
-from lazyir.findings import Coverage, Report, Unchecked
+from lazyir.findings import Code, Coverage, Report, Unchecked
 
 VERSION = 1
 
@@ -42,6 +42,5 @@ def report_from_json(data: Any, file: str = "the report") -> Report:
 
 
 def _unchecked(data: Any) -> Unchecked:
-    return Unchecked(
-        str(data["what"]), str(data["reason"]), nodes=tuple(map(str, data.get("nodes", ()))), **place_from_json(data)
-    )
+    nodes, code = tuple(map(str, data.get("nodes", ()))), cast(Code, str(data.get("code", Unchecked.code)))
+    return Unchecked(str(data["what"]), str(data["reason"]), nodes=nodes, code=code, **place_from_json(data))

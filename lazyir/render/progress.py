@@ -1,8 +1,9 @@
 """Show how far a long run has come."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -15,9 +16,9 @@ PATIENCE = 2.0
 
 
 class _Bar(Listener):
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: Progress, label: str) -> None:
         self._progress = progress
-        self._task = progress.add_task("running")
+        self._task = progress.add_task(label)
         self._done = self._total = 0
         self._since = time.monotonic()
 
@@ -36,12 +37,20 @@ class _Bar(Listener):
 
 
 @contextmanager
-def progress_bar() -> Iterator[Listener]:
+def progress_bar(label: str = "running") -> Iterator[Listener]:
     """A listener that reports on standard error."""
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=Console(stderr=True), transient=True)
+    progress = Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    )
     try:
-        yield _Bar(progress)
+        yield _Bar(progress, label)
     finally:
         if progress.live.is_started:
             progress.stop()
+
+
+def progress_on_terminal(label: str) -> AbstractContextManager[Listener]:
+    """For a watched program, whose logs are to stay as they are."""
+    on_terminal = sys.stderr is not None and not sys.stderr.closed and sys.stderr.isatty()
+    return progress_bar(label) if on_terminal else nullcontext(Listener())

@@ -6,13 +6,16 @@ from typing import Any
 from urllib.parse import quote
 
 from lazyir.findings import Finding, Report, Unchecked
-from lazyir.verify.rule import RULES
+from lazyir.oracle.rules import RULES
 
 
 def report_sarif(report: Report) -> dict[str, Any]:
     names = sorted({finding.rule for finding in report.findings})
     driver = {"name": "lazyir", "version": version("lazyir"), "rules": [_rule(name) for name in names]}
-    invocation = {"executionSuccessful": True, "toolExecutionNotifications": list(map(_notice, report.unchecked))}
+    invocation = {
+        "executionSuccessful": report.conclusive,
+        "toolExecutionNotifications": list(map(_notice, report.unchecked)),
+    }
     results = [_result(finding, names.index(finding.rule)) for finding in report.findings]
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -54,6 +57,7 @@ def _result(finding: Finding, rule_index: int) -> dict[str, Any]:
 
 def _notice(entry: Unchecked) -> dict[str, Any]:
     return {
+        "descriptor": {"id": entry.code},
         "level": "note",
         "message": {"text": f"not checked: {entry.what}: {entry.reason}"},
         "locations": [_location(entry.file, 0, entry.what)] if entry.file else [],

@@ -6,8 +6,9 @@ import textwrap
 
 from lazyir.captures.capture import SETTINGS, Capture, Replay
 from lazyir.captures.functions import SYNC, TIE, is_dropout
-from lazyir.captures.recheck import difference, rounding, sides
+from lazyir.captures.recheck import sides
 from lazyir.errors import InputError
+from lazyir.numerics.difference import difference, last_bits
 from lazyir.ops.dtypes import numpy_type
 from lazyir.render.replay_code import constant, reads_capture, statements
 
@@ -133,5 +134,5 @@ def _tolerance(capture: Capture, replay: Replay) -> str:
         if math.isfinite(half):
             return f"{half:.3g}  # Half of the difference that was recorded."
     arrays = [recorded[1]] if recorded else [x.values for x in replay.tensors.values()]
-    relative = max(rounding(*(x.dtype for x in arrays)), rounding(numpy_type("bf16")) * replay.autocast)
+    relative = max(last_bits(*(x.dtype for x in arrays)), last_bits(numpy_type("bf16")) * replay.autocast)
     return f"{max(relative, _LEAST_TOLERANCE):.3g} * float(expected.abs().nan_to_num(0, 0).max())"

@@ -77,11 +77,18 @@ def summary_text(report: Report, graphs: int) -> str:
     severities = [finding.severity for finding in report.findings]
     found = [counted(severities.count(severity), severity) for severity in SEVERITIES if severity in severities]
     if "error" not in severities and "warning" not in severities:
-        found.insert(0, "No error or warning")
+        found.insert(0, _without_alarm(report))
     summary = ", ".join(found)
     if graphs and not report.coverage:
         summary += f" in {counted(graphs, 'graph')}"
     return summary + (f"; {counted(len(report.unchecked), 'thing')} not checked." if report.unchecked else ".")
+
+
+def _without_alarm(report: Report) -> str:
+    """What the absence of errors and warnings amounts to."""
+    if not report.conclusive:
+        return "No verdict"
+    return "Nothing was compared" if report.coverage and report.coverage.is_empty else "No error or warning"
 
 
 def _finding_lines(finding: Finding) -> Iterator[Text]:

@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from itertools import groupby
 
 import lazyir.verify.rules  # noqa: F401
-from lazyir.errors import InputError
 from lazyir.findings import SEVERITIES, Finding, Report, Unchecked
 from lazyir.ir import Graph
 from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.program import Program
 from lazyir.ops.resolve import Supplied, resolve_all
 from lazyir.verify.ranks import with_other_ranks
-from lazyir.verify.rule import RULES, Results, Rule
+from lazyir.verify.rule import RULES, Results
 
 _BEYOND_HLO = (
     "HLO has lost PyTorch's ops and views, and with them resizes, strides, and most of eager's checks and of the known "
@@ -28,13 +26,6 @@ def check(graphs: Iterable[Graph], supplied: Supplied | None = None) -> Report:
     files = [resolve_all(list(group), supplied) for _, group in groupby(graphs, key=lambda graph: graph.file)]
     results = [result for programs in files for result in check_file(programs)]
     return report_of([*results, *compare_files(files)], [p.graph for programs in files for p in programs])
-
-
-def rule_named(name: str) -> Rule:
-    if name not in RULES:
-        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(name, RULES, 1))
-        raise InputError(f"there is no rule {name!r}.{hint} `lazyir explain` lists them all.")
-    return RULES[name]
 
 
 def check_file(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
@@ -54,7 +45,7 @@ def check_file(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
     for rule in RULES.values():
         yield from rule.across_graphs(programs) if rule.across_graphs else ()
     if lowered := next((program.graph for program in programs if program.graph.dialect == "hlo"), None):
-        yield Unchecked("the calls behind this HLO", _BEYOND_HLO, lowered.file)
+        yield Unchecked("the calls behind this HLO", _BEYOND_HLO, lowered.file, code="hlo-only")
 
 
 def _check_graph(program: Program) -> Iterator[Finding | Unchecked]:

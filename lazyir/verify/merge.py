@@ -42,12 +42,22 @@ def merged(reports: Sequence[Report]) -> Report:
         if claims[place := (graph.file, graph.position)] == (place in own)
     ]
     joined = (_on_ranks(group[0], {rank for f in group for rank in _ranks(f)}) for group in findings.values())
+    by_finding = {id(finding): rank for report in reports for finding, rank in _urgencies(report)}
+    urgency = [by_finding[id(group[0])] for group in findings.values()]
     return Report(
-        tuple(sorted(joined, key=lambda finding: SEVERITIES.index(finding.severity))),
+        tuple(finding for _, finding in sorted(zip(urgency, joined, strict=True), key=lambda pair: pair[0])),
         tuple(_unchecked(entry for report in reports for entry in report.unchecked)),
         _total([report.coverage for report in reports if report.coverage]),
         tuple(graphs),
     )
+
+
+def _urgencies(report: Report) -> Iterable[tuple[Finding, int]]:
+    """The rank of each finding's severity. One that stands before a graver one, as its cause, takes that one's."""
+    rank = len(SEVERITIES)
+    for finding in reversed(report.findings):
+        rank = min(rank, SEVERITIES.index(finding.severity))
+        yield finding, rank
 
 
 def _ranks(finding: Finding) -> list[int]:

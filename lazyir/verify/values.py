@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from lazyir.errors import Assumption, InputError
 from lazyir.findings import Finding, Unchecked
 from lazyir.interp.binding import Inputs, bind
-from lazyir.interp.compare import compare, default_tolerance
 from lazyir.interp.evaluate import evaluate
 from lazyir.interp.fill import fill_inputs
 from lazyir.interp.indices import StrayIndices
 from lazyir.interp.kernels import PRECISIONS, Precision
-from lazyir.interp.loop import Listener
+from lazyir.interp.loop import Listener, Machine
 from lazyir.interp.nonfinite import NonFinite, all_finite
 from lazyir.interp.values import leaves
+from lazyir.numerics.difference import compare, default_tolerance
+from lazyir.numerics.elements import epsilon_of, slack
+from lazyir.numerics.results import Dispute
+from lazyir.numerics.sensitivity import Rounding, Variant
 from lazyir.ops.dtypes import Array
 from lazyir.ops.program import Program, Ref, Step, Value
 from lazyir.verify.rules import index_out_of_range, nan, unexpected_result
@@ -65,12 +68,18 @@ def examine(trial: Trial, listeners: Sequence[Listener] = ()) -> Outcome:
     return Outcome(values, filled, results)
 
 
+def _inputs(trial: Trial, precision: Precision) -> tuple[dict[Ref, Value], Mapping[Ref, Value]]:
+    """Those that are given, and those that get seeded values."""
+    given = bind(trial.program, trial.inputs, precision)
+    if trial.seed is None:
+        return given, {}
+    return given, fill_inputs(trial.program, given, trial.wanted, trial.seed, precision, trial.guess)
+
+
 def _run(trial: Trial, precision: Precision, listeners: Sequence[Listener] = ()) -> tuple[list[Value], list[Step]]:
-    program = trial.program
-    given = bind(program, trial.inputs, precision)
-    seeded = {} if trial.seed is None else fill_inputs(program, given, trial.wanted, trial.seed, precision, trial.guess)
+    program, (given, seeded) = trial.program, _inputs(trial, precision)
     values = evaluate(
-        program, given | seeded, trial.wanted, precision=precision, guess=trial.guess, listeners=listeners
+        program, {**given, **seeded}, trial.wanted, precision=precision, guess=trial.guess, listeners=listeners
     )
     return values, sorted((program.steps[ref.step] for ref in seeded), key=lambda step: step.number)
 
@@ -111,4 +120,25 @@ def _against_expected(trial: Trial, values: Sequence[Value], filled: Sequence[St
             if difference := compare(actual, expected, tolerance._replace(**chosen)):
                 runs = runs or {precision: leaves(*_run(trial, precision)[0]) for precision in PRECISIONS}
                 each = {precision: results[number] for precision, results in runs.items()}
-                yield unexpected_result.wrong_values(program, step, number, difference, expected, each, bool(chosen))
+                rounding = _is_rounding(trial, number, actual, expected)
+                yield unexpected_result.wrong_values(
+                    program, step, number, difference, expected, each, rounding, bool(chosen)
+                )
+
+
+def _is_rounding(trial: Trial, number: int, actual: Array, expected: Array) -> bool:
+    """Whether some correct device, a TPU included, could have given `expected` as the result `number`."""
+    dispute = Dispute(expected, actual, slack(epsilon_of(actual, expected)))
+    for variant in Rounding(trial.program).variants(tpu=True):
+        if dispute:
+            dispute.allow_rounding(actual, _run_variant(trial, variant)[number], variant.margin)
+    return not dispute
+
+
+def _run_variant(trial: Trial, variant: Variant) -> list[Array]:
+    given, seeded = _inputs(trial, variant.precision)
+    machine = Machine(trial.program, precision=variant.precision, guess=trial.guess)
+    plan = machine.plan(trial.wanted, {ref.step for ref in (*given, *seeded)})
+    if alter := variant.alter:
+        plan = [part._replace(kernel=part.kernel and alter(part.step, part.kernel)) for part in plan]
+    return leaves(*machine.execute(plan, {**given, **seeded}, trial.wanted))

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from tests.graphs import ROOT
-from tests.hook.harness import F, alarms, on_device, ramp, sync, torch, watched
-from tests.jobs.live import HAS_TOY
-from tests.jobs.processes import forked, watch, write
+from tests.hook.entry.live import HAS_TOY
+from tests.hook.entry.processes import forked, watch, write
+from tests.hook.pytorch.harness import F, alarms, on_device, ramp, sync, torch, watched
 
 pytestmark = pytest.mark.xla
 
@@ -56,7 +56,7 @@ def test_a_large_operand_is_read_from_the_capture_beside_the_script(cli):
 
 @HAS_TOY
 def test_the_script_for_another_device_shows_the_fault_there(cli, tmp_path):
-    backend = "import runpy\nfrom tests.jobs.toy_backend import DEVICE, FAULTS\nFAULTS.add('channels-last')"
+    backend = "import runpy\nfrom tests.hook.entry.toy_backend import DEVICE, FAULTS\nFAULTS.add('channels-last')"
     program = """
         import torch
         images = torch.randn(1, 2, 4, 4).contiguous(memory_format=torch.channels_last).to(DEVICE)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.graphs import BAD
-from tests.pictures.models import Picture, save_file
+from tests.render.models import Picture, save_file
 
 
 def test_a_picture_is_written_even_though_an_error_was_found(cli, tmp_path):

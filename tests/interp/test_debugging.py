@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lazyir
-from lazyir.interp.compare import Tolerance, compare
+from lazyir.numerics.difference import Tolerance, compare
 from tests.graphs import data, lazy
 
 MASKED_SOFTMAX = (

@@ -3,8 +3,8 @@
 import pytest
 
 import lazyir
-from tests.flow.reports import faults, stripped
 from tests.graphs import data, lazy
+from tests.verify.provenance.reports import faults, stripped
 
 RULE = "eager-would-raise"
 

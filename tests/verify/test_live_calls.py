@@ -5,8 +5,8 @@ import math
 import pytest
 
 import lazyir
-from tests.flow.reports import faults
-from tests.xla.harness import VERSION, F, randint, randn, record, torch, with_gradients
+from tests.ops.lazy.harness import VERSION, F, randint, randn, record, torch, with_gradients
+from tests.verify.provenance.reports import faults
 
 pytestmark = pytest.mark.xla
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import lazyir
-from tests.flow.reports import faults
+from tests.verify.provenance.reports import faults
 
 pytestmark = pytest.mark.xla
 

@@ -113,7 +113,7 @@ def test_a_folder_of_ranks(cli, jobs):
 @pytest.mark.xla
 @pytest.mark.parametrize("form", ["text", "hlo"])
 def test_collectives_that_torch_xla_traced(form):
-    from tests.xla.harness import torch, torch_xla, xm
+    from tests.ops.lazy.harness import torch, torch_xla, xm
 
     def gathered(size):
         result = xm.all_gather(torch.ones(size).to(xm.xla_device()), groups=[[0, 1]], pin_layout=False)

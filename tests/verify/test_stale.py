@@ -3,8 +3,8 @@
 import pytest
 
 import lazyir
-from tests.flow.reports import faults
 from tests.graphs import ROOT, data, lazy
+from tests.verify.provenance.reports import faults
 from tests.verify.runs import execution, run
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 import lazyir
-from tests.flow.reports import faults
 from tests.graphs import BAD, ROOT, data, lazy
+from tests.verify.provenance.reports import faults
 
 X = data("f32[2]")
 SORTED = "(f32[2], s64[2]) aten::topk(%0), num_outputs=2, k=2, dim=0, largest=1, sorted=1, stable=0"

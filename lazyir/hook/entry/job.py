@@ -15,11 +15,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from lazyir.errors import InputError
-from lazyir.findings import Coverage, Report, Unchecked
+from lazyir.findings import Coverage, Report, Severity, Unchecked
 from lazyir.hook.entry import ranks
 from lazyir.hook.entry.outlet import Outlet
 from lazyir.hook.entry.watcher import ThreadWatch
 from lazyir.hook.options import XLA, Options
+from lazyir.oracle.outcome import with_outcome
 from lazyir.render.json import report_from_json
 from lazyir.verify.merge import MERGED, merged
 
@@ -75,7 +76,7 @@ class Watcher:
                 self._adopt_children()
             except OSError as error:
                 reason = f"there is no temporary folder for their reports: {error}"
-                self._gaps.append(Unchecked("the processes that the program launched", reason))
+                self._gaps.append(Unchecked("the processes that the program launched", reason, code="not-attached"))
         self._watch = ThreadWatch(self._options, self._progress)
         self._watch.begin()
         return self
@@ -91,12 +92,13 @@ class Watcher:
                 Outlet([ranks.new_file()]).close(report)
         reports = [*own, *others]
         if not reports:
-            self._gaps.append(Unchecked("everything", self._why_nothing(watch)))
+            self._gaps.append(Unchecked("everything", self._why_nothing(watch), code="device-unused"))
         report = merged(reports)
         coverage = report.coverage or Coverage()
         if others:
             coverage = replace(coverage, counts={**coverage.counts, MERGED: len(reports)})
-        self._report = replace(report, unchecked=(*report.unchecked, *self._gaps), coverage=coverage)
+        report = replace(report, unchecked=(*report.unchecked, *self._gaps), coverage=coverage)
+        self._report = with_outcome(report, self._options.fail_on, self._options.min_coverage)
 
     def cut_short(self) -> bool:
         """End the watch where the program stands, and have its ranks do the same. False if it had already ended."""
@@ -171,6 +173,8 @@ def watch(
     device: str = XLA,
     out: str | os.PathLike[str] | None = None,
     disk: int | None = None,
+    fail_on: Severity = "error",
+    min_coverage: float | None = None,
 ) -> Watcher:
     """Compare eager PyTorch, the traced graph and the device, for the code inside a `with` block.
 
@@ -180,10 +184,12 @@ def watch(
     Args:
         steps: Check exactly these steps, counted from 0; each sync that follows some work ends one.
         every: Also check every Nth step.
-        memory: The most bytes that checking a step may take; past it, only the static rules run.
-        ignore: Rules whose findings are left out of the report.
+        memory: The most bytes that checking one call may take; a call that needs more is left unchecked.
+        ignore: Rules whose findings are left out of the report; `RULE@GLOB` does so only in matching files.
         device: Compare this torch device, such as `"cuda"`, `"mps"` or `"meta"`, with eager PyTorch on the CPU.
         out: Save a capture of each error and warning in this folder.
         disk: The most bytes that the captures in `out` may take; 1 GiB by default.
+        fail_on: The least severity that makes `report.ok` false.
+        min_coverage: It is false too if less than this share of the checked steps' results was compared.
     """
-    return Watcher(Options(steps, every, memory, ignore, device, out, disk))
+    return Watcher(Options(steps, every, memory, ignore, device, out, disk, fail_on, min_coverage))

@@ -9,7 +9,7 @@ def load_ipython_extension(shell: Any) -> None:
     from IPython.core.magic_arguments import argument, magic_arguments, parse_argstring
 
     @magic_arguments()  # type: ignore[untyped-decorator]
-    @argument("--ignore", default="", metavar="RULE,...", help="Do not report these rules.")  # type: ignore[untyped-decorator]
+    @argument("--ignore", default="", metavar="RULE,...", help="Do not report these, as RULE or RULE@GLOB.")  # type: ignore[untyped-decorator]
     @argument("--device", default="xla", metavar="NAME", help="Check this torch device.")  # type: ignore[untyped-decorator]
     def lazyir(line: str, cell: str) -> None:
         """Run the cell under lazyir.watch and print the report, which is also left in `lazyir_report`."""

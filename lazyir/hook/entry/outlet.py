@@ -13,7 +13,9 @@ from lazyir.render.json import dumps, report_json
 from lazyir.verify.merge import of_rank
 
 _UNFINISHED = Unchecked(
-    "the rest of the run", "the process had not ended when this was written, or was killed without warning"
+    "the rest of the run",
+    "the process had not ended when this was written, or was killed without warning",
+    code="unfinished",
 )
 
 

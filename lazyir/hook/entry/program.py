@@ -13,7 +13,7 @@ from lazyir.render.text import print_report
 
 
 def watch_program(target: str, arguments: Sequence[str], is_module: bool, options: Options, report: str | None) -> int:
-    """The program's own status if that fails; else 1 if an error was found, and 2 if `report` cannot be written."""
+    """The program's own status if that fails; else the report's, and 2 if `report` cannot be written."""
     require_program(target, is_module)
     require_package(options)
     destination = os.path.abspath(report) if report else ""  # The program may change its folder.
@@ -28,7 +28,7 @@ def watch_program(target: str, arguments: Sequence[str], is_module: bool, option
         written = outlet.close(watcher.report)
         with suppress(OSError):
             print_report(outlet.labelled(watcher.report), stderr)
-        return 1 if not watcher.report.ok else 0 if written else 2
+        return watcher.report.status or (0 if written else 2)
 
     with ExitStack() as ending:
         with watcher:

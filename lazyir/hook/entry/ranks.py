@@ -132,7 +132,7 @@ def following_device_threads() -> AbstractContextManager[None]:
 
 class _AsRank(partial[Any]):
     def __call__(self) -> Any:
-        from lazyir.hook.xla import ordinal
+        from lazyir.hook.pytorch.xla.adapter import ordinal
 
         rank = Rank(ordinal())
         try:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
-from lazyir.findings import Coverage, Report, Unchecked
+from lazyir.findings import Code, Coverage, Report, Unchecked
 from lazyir.hook.options import XLA, Options
 from lazyir.hook.patches import once_imported
 from lazyir.verify.merge import merged
 
 if TYPE_CHECKING:
-    from lazyir.hook.sessions.session import Session
+    from lazyir.hook.pytorch.sessions.session import Session
 
 WATCHES: dict[int, ThreadWatch] = {}
 """The innermost of each thread."""
@@ -74,7 +74,7 @@ class ThreadWatch:
         try:
             report = session.stop(program_ended)
         except Exception as error:
-            report = _failure("lazyir failed to write its report", error)
+            report = _failure("internal-error", "lazyir failed to write its report", error)
         if session.used or report.unchecked:
             self._reports.append(report)
 
@@ -92,24 +92,25 @@ class ThreadWatch:
             session.start()
             self._session = session
         except Exception as error:
-            self._reports.append(_failure(f"lazyir cannot attach to {self.options.package}", error))
+            self._reports.append(_failure("not-attached", f"lazyir cannot attach to {self.options.package}", error))
             if session:
                 session.detach()
         yield
 
     def _new_session(self) -> Session:
         if self.options.device == XLA:
-            from lazyir.hook.sessions.xla_session import XlaSession
+            from lazyir.hook.pytorch.sessions.xla_session import XlaSession
 
             return XlaSession(self.options, self._so_far)
-        from lazyir.hook.checks.direct import DirectDevice
-        from lazyir.hook.sessions.session import Session
+        from lazyir.hook.pytorch.devices import DirectDevice
+        from lazyir.hook.pytorch.sessions.session import Session
 
-        return Session(self.options, DirectDevice(self.options.device, self.options.budget()), self._so_far)
+        return Session(self.options, DirectDevice(self.options.device), self._so_far)
 
 
-def _failure(what: str, error: Exception) -> Report:
-    return Report(unchecked=(Unchecked("everything", f"{what}: {type(error).__name__}: {error}"),), coverage=Coverage())
+def _failure(code: Code, what: str, error: Exception) -> Report:
+    entry = Unchecked("everything", f"{what}: {type(error).__name__}: {error}", code=code)
+    return Report(unchecked=(entry,), coverage=Coverage())
 
 
 def _forget_in_child() -> None:

@@ -3,8 +3,26 @@ from collections.abc import Sequence
 from lazyir.findings import Finding
 from lazyir.interp.nonfinite import NonFinite, Origin
 from lazyir.interp.values import index_text, number_text
-from lazyir.ops.program import Program, Ref
+from lazyir.ops.program import Program, Ref, Step
 from lazyir.verify.rule import rule
+
+_WIDEN = "scale its operands down, or compute it in float32"
+_REMEDIES = {
+    "sqrt": "its operand is negative: clamp it at 0 first",
+    "rsqrt": "its operand is zero or negative: clamp it at 0, and add an epsilon",
+    "log log2 log10": "its operand is zero or negative: clamp it above 0, or use log_softmax, logsigmoid or log1p",
+    "log1p log-plus-one": "its operand is -1 or less: clamp it above -1",
+    "div divide reciprocal remainder fmod": "the divisor is zero, or both sides overflowed: keep the divisor away "
+    "from zero, with a clamp or an epsilon that its type can hold",
+    "pow power": "a negative base has a fractional exponent, zero has a negative one, or it overflows: clamp the base",
+    "exp exponential expm1 exponential-minus-one": "it overflows: subtract the maximum first, as logsumexp does",
+    "acos asin atanh acosh erfinv": "its operand lies outside the function's domain: clamp it to just inside",
+    "cast convert": "the value is too large for the narrower type: scale it down first, or use bfloat16 or float32",
+    "add sub subtract mul multiply": "it overflows, or meets an infinity, as in inf - inf and 0 * inf: mask with "
+    f"`where` and a finite value, or {_WIDEN}",
+    "mm bmm matmul addmm dot convolution sum mean reduce": f"the sum overflows, or meets an infinity: {_WIDEN}",
+}
+_REMEDY_OF = {name: remedy for names, remedy in _REMEDIES.items() for name in names.split()}
 
 
 def finding(program: Program, tracer: NonFinite, origin: Origin, results: Sequence[Ref]) -> Finding:
@@ -22,16 +40,34 @@ def finding(program: Program, tracer: NonFinite, origin: Origin, results: Sequen
         (step, first + others),
         *((result, "it reaches this result") for result in reached[:1] if result is not step),
         evidence=[f"operand {operand}" for operand in origin.operands],
-        remedy=(
-            "keep this op's operands in its domain (clamp them, add an epsilon, or widen the type); masking its result "
-            "afterwards does not protect a gradient"
-            if step.args
-            else "the value was made before this graph: look at the step or the data that gave this input"
-        ),
+        remedy=_remedy(program, origin),
         stage=None,
         path=(program.steps[n] for n in dict.fromkeys(ref.step for ref in carriers) if n in upstream),
         details={"kind": kind, "count": origin.count, "index": list(origin.at)},
     )
+
+
+def _remedy(program: Program, origin: Origin) -> str:
+    step = origin.step
+    if not step.args:
+        return "the value was made before this graph: look at the step or the data that gave this input"
+    if origin.value != origin.value and _is_softmax(program, step):
+        return (
+            "a softmax row is masked throughout with -inf, which leaves nothing to normalise: keep one element of each "
+            "row unmasked, or mask with a finite value such as torch.finfo(dtype).min"
+        )
+    name = step.reading.name.rpartition("::")[2]
+    return _REMEDY_OF.get(name, "keep this op's operands in its domain, or compute it in a wider type")
+
+
+def _is_softmax(program: Program, step: Step) -> bool:
+    """In HLO, a softmax begins by subtracting each row's maximum."""
+    if step.reading.name != "subtract":
+        return step.reading.name.endswith("softmax")
+    row, maximum = step.args[0], program.steps[step.args[1].step]
+    while maximum.reading.name in ("broadcast", "reshape", "maximum"):
+        maximum = max((program.steps[ref.step] for ref in maximum.args), key=lambda operand: operand.number)
+    return maximum.reading.name == "reduce" and maximum.args[0] == row
 
 
 RULE = rule(

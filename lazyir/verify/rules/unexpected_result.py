@@ -2,14 +2,11 @@ import math
 from collections.abc import Mapping
 
 from lazyir.findings import Finding
-from lazyir.interp.compare import Difference, errors
 from lazyir.interp.values import number_text
+from lazyir.numerics.difference import Difference, errors
 from lazyir.ops.dtypes import Array, shape_of
 from lazyir.ops.program import Program, Step
 from lazyir.verify.rule import rule
-
-_ROUNDING_MARGIN = 4
-"""Two runs that round alike can be this much apart in their distance from the exact result."""
 
 
 def wrong_shape(program: Program, step: Step, number: int, actual: Array, expected: Array) -> Finding:
@@ -25,13 +22,13 @@ def wrong_values(
     difference: Difference,
     expected: Array,
     runs: Mapping[str, Array],
+    rounding: bool,
     strict: bool,
 ) -> Finding:
     """`runs` has the result at each precision. With `strict`, the user set the tolerance, and rounding is no excuse."""
     exact = runs["float64"]
     gap = float(errors(expected, exact).max())
     noise = {name: float(errors(result, exact).max()) for name, result in runs.items() if name != "float64"}
-    rounding = math.isfinite(gap) and any(gap <= _ROUNDING_MARGIN * error < math.inf for error in noise.values())
     bounds = [
         f"--{name} {value * 1.05:.2g}" for name, value in difference.passing._asdict().items() if value < math.inf
     ]
@@ -59,8 +56,8 @@ RULE = rule(
     A result differs from the value that you expected.
 
     `lazyir run --expected FILE` gives how many elements differ, the worst one, and the tolerance that would pass. It
-    then runs the graph in float64 and at a TPU's matrix precision. If the expected value is at most four times as far
-    from the float64 result as one of the rounded runs is, rounding can explain the difference, and the finding is
-    only a warning, unless you set the tolerance yourself.
+    then runs the graph in float64, at a TPU's matrix precision, and with its last bits disturbed. If those runs move
+    the result about as far, rounding can explain the difference, and the finding is only a warning, unless you set the
+    tolerance yourself. `lazyir watch` judges a device's results in the same way.
     """,
 )

@@ -1,1 +1,0 @@
-"""Hold the logged calls against eager PyTorch, the interpreter and the device, and word what differs."""

@@ -1,0 +1,1 @@
+"""Follow a PyTorch program: record its calls, repeat them in eager PyTorch, and drive the oracle."""

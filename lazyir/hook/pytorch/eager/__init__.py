@@ -1,0 +1,1 @@
+"""Repeat the recorded calls in eager PyTorch on the CPU, and compare."""

@@ -1,0 +1,399 @@
+"""One watched thread: route its torch calls to the recorder, and say when to check them.
+
+This is all that a device needs whose values can be read as they are made. `XlaSession` adds the graphs.
+"""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import torch
+
+from lazyir.findings import Report
+from lazyir.hook.options import Options
+from lazyir.hook.pytorch.attempt import Attempt, DeviceFailed
+from lazyir.hook.pytorch.devices import Device
+from lazyir.hook.pytorch.eager.comparer import EagerComparer
+from lazyir.hook.pytorch.eager.direct import DirectCheck
+from lazyir.hook.pytorch.eager.run import Setting
+from lazyir.hook.pytorch.functions import LAYOUT_QUESTIONS, Function, describe, leaves
+from lazyir.hook.pytorch.recording.autograd import Autograd, unfollowed
+from lazyir.hook.pytorch.recording.recorder import OpenGradients, Recorder
+from lazyir.hook.pytorch.recording.survey import Survey
+from lazyir.hook.pytorch.records import TorchCall, snapshot_of
+from lazyir.hook.pytorch.saving.saving import Saver
+from lazyir.hook.pytorch.sessions.dynamo import graph_breaks
+from lazyir.hook.pytorch.sessions.mode import Mode
+from lazyir.hook.pytorch.sessions.orphans import Orphans
+from lazyir.hook.pytorch.sessions.routing import OPTIMIZERS, PATCHES, SESSIONS
+from lazyir.hook.pytorch.sites import Sites
+from lazyir.numerics.sensitivity import PRODUCT_EPSILON
+from lazyir.oracle.records import Reason, Site
+from lazyir.oracle.reporter import Reporter
+from lazyir.oracle.rules.wording import first_line
+from lazyir.oracle.schedule import Schedule
+from lazyir.oracle.store import Store
+
+_T = TypeVar("_T")
+
+LONGEST_LOG = 20_000
+MOST_READS = 32
+"""After so many reads, a forward pass is no longer expected to have a backward one."""
+_MOST_HELD = 64 << 20
+
+_CHECKING = threading.RLock()
+"""One check at a time: each takes much memory, and `warnings.catch_warnings` is not thread-safe."""
+
+
+class Session:
+    def __init__(self, options: Options, device: Device, progress: Callable[[Report], None]) -> None:
+        self.options, self.sites, self.budget = options, Sites(), options.budget()
+        self.schedule = schedule = Schedule(options.steps, options.every)
+        self.reporter, self.store = Reporter(lambda: schedule.step), Store(self.budget // 4)
+        self.recorder = Recorder(device, schedule, self.store, self.budget)
+        self.used = False
+        """The program has made a call on the device."""
+        self._progress, self._published = progress, -1
+        self.orphans = Orphans(self.sites, self.reporter)
+        self._mode = Mode(self._follow, self.failed)
+        self._autograd = Autograd(
+            self.recorder, self.sites, partial(self.reporter.guard, "a gradient"), self._fell_back
+        )
+        self._comparer = EagerComparer(self._setting, self.reporter, self.budget)
+        self._direct = DirectCheck(device.type, self._comparer, self.reporter)
+        self._saver = None
+        if options.out:
+            self._saver = Saver(options, self.reporter, self.sites, lambda: schedule.step, self._hardware)
+            self._comparer.observers.append(self._saver.note)
+        self._scoped = True
+        """Calls that are only watched mark their nodes too."""
+        self._thread = threading.get_ident()
+        self._depth = 0
+        """How many of this session's methods the thread is inside."""
+        self._mid_step = False
+        """A recorded call awaits its backward pass."""
+        self._reads = 0
+        self._region: Site | None = None
+        """Where the function of `torch.compile` that is running was called."""
+        self._followed = False
+        """The graphs of that function are seen."""
+        self._installed = ExitStack()
+        self._engaged: ExitStack | None = None
+        self._outside = ExitStack()
+        """What dynamo must not find when it traces."""
+
+    def start(self) -> None:
+        SESSIONS[self._thread] = self
+        self._installed.callback(SESSIONS.pop, self._thread)
+        self._installed.enter_context(PATCHES)
+        self._installed.callback(self._engage, False)
+        self._installed.enter_context(self._outside).enter_context(OPTIMIZERS)
+        self._follow_range()
+
+    def stop(self, program_ended: bool) -> Report:
+        """From another thread or a signal's handler, this only reports what has been found."""
+        if self._depth or threading.get_ident() != self._thread:
+            self._interrupt()
+            with _CHECKING:
+                self.reporter.leave("the last calls", "unfinished", "the program was stopped before they were checked")
+                return self._report()
+        try:
+            self._engage(False)
+            with self.reporter.guard("the last calls"):
+                self._settle()
+            with self.reporter.guard("locating a fault"):
+                self._conclude(program_ended)
+        except KeyboardInterrupt:
+            self.reporter.leave("the last calls", "unfinished", "checking them was interrupted")
+        except DeviceFailed as failure:
+            reason = f"the device failed to run a graph: {first_line(failure.error)}"
+            self.reporter.leave("the last calls", "unfinished", reason)
+        finally:
+            self.detach()
+        with _CHECKING:
+            return self._report()
+
+    def detach(self) -> None:
+        self._autograd.active = False
+        self._installed.close()
+        self.recorder.registry.clear()
+
+    def _report(self) -> Report:
+        self.reporter.tallies["steps_seen"] = step = self.schedule.step
+        if (steps := self.options.steps) and 0 < step <= steps.start and not self.used:
+            reason = f"the program ended after {step:,} steps; lower --steps"
+            self.reporter.leave(f"step {steps.start:,} and later", "steps-not-chosen", reason)
+        if self.schedule.gaps.count and self.used:
+            self.reporter.leave(str(self.schedule.gaps), *self.schedule.why_gaps())
+        recompiles, timeline = self._history()
+        report = self.reporter.report(recompiles, timeline)
+        return self._saver.conclude(report, timeline) if self._saver else report
+
+    def _hardware(self) -> str:
+        return self.recorder.device.type
+
+    def _setting(self) -> Setting:
+        return Setting(self.recorder.device.type, PRODUCT_EPSILON.get(self._hardware().lower(), 0.0))
+
+    def _history(self) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The findings that compare steps, and their graphs."""
+        return (), ()
+
+    def _conclude(self, program_ended: bool) -> None:
+        """Do what had to wait until the program could not notice it."""
+
+    def _interrupt(self) -> None:
+        self._direct.interrupted = True
+
+    def _follow_range(self) -> None:
+        """Outside the chosen steps, only the ends of steps are intercepted."""
+        if not self._depth and threading.get_ident() == self._thread:
+            self._engage(self.schedule.in_range and not self._region)
+
+    def _engage(self, on: bool) -> None:
+        if on and not self._engaged:
+            self._engaged = ExitStack()
+            self._engaged.enter_context(self._mode.engaged())
+        elif self._engaged and not on:
+            self._engaged.close()
+            self._engaged = None
+
+    def _use(self) -> None:
+        if not self.used:
+            self.used = True
+            self._publish()
+
+    def _publish(self) -> None:
+        with self.reporter.guard("the report so far"):
+            report = self.reporter.report((), ())
+            if len(report.findings) != self._published:
+                self._published = len(report.findings)
+                self._progress(report)
+
+    def failed(self, error: Exception) -> None:
+        """Eager PyTorch may have missed a call."""
+        self.reporter.failed("a call", error)
+        self.recorder.forget()
+
+    def _follow(self, attempt: Attempt) -> Iterator[None] | None:
+        about = describe(attempt.function)
+        if about.passive:
+            return None
+        survey = Survey(self.recorder.device.type, attempt.args, attempt.kwargs, about.name)
+        if survey.foreign and self.used:
+            self.reporter.leave(
+                "the calls on tensor subclasses", "not-followed", "a subclass may mean anything by a call"
+            )
+        if survey.foreign or not survey.on_device or self._passes_over(attempt, about, survey):
+            return None
+        if about.name in LAYOUT_QUESTIONS:
+            self.recorder.asked(about.name, survey.tensors[0])
+            return None
+        self._before_call()
+        recorded = self.recorder.admit(about, survey)
+        if not (recorded or about.backward):
+            return self._only_watch(attempt, about)
+        site = self.sites.here(about.name, with_module=recorded)
+        with self._busy():
+            if about.backward:
+                self._backward(attempt, site, recorded)
+            else:
+                self.record(attempt, about, site, survey)
+        return None
+
+    def _only_watch(self, attempt: Attempt, about: Function) -> Iterator[None]:
+        self._depth += 1
+        try:
+            if self._scoped:
+                with self.recorder.device.scope(self.sites.scope(self.sites.here(about.name, with_module=False))):
+                    yield
+            else:
+                yield
+            self._watched(about.name, not self.recorder.register(attempt.result) and not about.writes, attempt.result)
+        finally:
+            self._depth -= 1
+
+    def _passes_over(self, attempt: Attempt, about: Function, survey: Survey) -> bool:
+        """Whether the call is one that must not be looked at."""
+        if not self.used:
+            self._use()
+        c = torch._C
+        if transformed := bool(
+            c._are_functorch_transforms_active() or c._len_torch_dispatch_stack() or c._is_tracing()
+        ):
+            self.recorder.forget()
+            reason = "their tensors may be stand-ins, and lazyir's own calls would be seen with them"
+            self.reporter.leave(
+                "the calls under vmap, torch.func, torch.jit.trace or a dispatch mode", "not-followed", reason
+            )
+        return transformed
+
+    def _before_call(self) -> None:
+        """Catch up with what the device did since the last call."""
+
+    def record(self, attempt: Attempt, about: Function, site: Site, survey: Survey) -> Any:
+        """A snapshot can trace the pending writes to a view, so it is taken in the call's scope."""
+        device = self.recorder.device
+        call, scope = None, device.scope(self.sites.scope(site))
+        with self.reporter.guard("a call"), scope:
+            begun = self.recorder.begin(attempt.function, about, site, (attempt.args, attempt.kwargs), survey)
+            call, entries, seed = begun, self._autograd.entries(begun), device.seed()
+        if call is None:
+            self.reporter.skip(site, Reason("internal-error", "lazyir failed while recording it"), 1)
+            return attempt()
+        result, raised = None, ""
+        try:
+            with scope:
+                result = attempt()
+        except Exception as error:
+            raised = f"{type(error).__name__}: {first_line(error)}"
+            raise
+        except BaseException:  # Such as Ctrl-C, which leaves open whether the call has written.
+            about = about._replace(repeatable=False)
+            raise
+        finally:
+            with self.reporter.guard("a call"), scope:
+                random = about.random or seed != device.seed()
+                call = self.recorder.finish(
+                    call, self.recorder.register(result), about=about, raised=raised, random=random
+                )
+                if about.writes and not call.outputs and isinstance(result, torch.Tensor):
+                    call = replace(call, host=snapshot_of(result))
+                if entries and torch.is_grad_enabled() and not raised:
+                    call = replace(call, derivative=self._autograd.follow(call, entries))
+                    self._mid_step |= call.derivative is not None
+                self.recorder.log.append(call := self._finished(call, result))
+        with self.reporter.guard("a step"):
+            self._recorded(call)
+        return result
+
+    def _finished(self, call: TorchCall, result: Any) -> TorchCall:
+        """`call` as it goes into the log. Its scope is still open."""
+        return replace(call, direct=True)
+
+    def _recorded(self, call: TorchCall) -> None:
+        if not call.outputs:
+            self._read()
+        elif len(self.recorder.log) > LONGEST_LOG or self.recorder.bytes_read > _MOST_HELD:
+            self._settle()
+
+    def _watched(self, name: str, read: bool, result: Any) -> None:
+        """A call went by unrecorded. `read`: it made and changed no tensor on the device."""
+        if read:
+            self._read()
+
+    def _read(self) -> None:
+        """A read ends a stretch of calls, as it would end a graph on a lazy device."""
+        self._reads += 1
+        self.recorder.cut()
+        if not self._mid_step or self._reads >= MOST_READS:
+            self._end_stretch(ends_step=False)
+
+    def _end_stretch(self, ends_step: bool) -> None:
+        self._settle()
+        self._mid_step, self._reads = False, 0
+        self.schedule.settled(False, ends_step)
+
+    def _settle(self) -> None:
+        """Check the log."""
+        if self.recorder.log:
+            self.schedule.spend(len(self.recorder.log), self.recorder.bytes_read)
+            self._aside(partial(self._direct.check, self.recorder.take().log))
+
+    def _aside(self, check: Callable[[], _T]) -> _T | None:
+        """A thread of its own is free of the program's autocast, modes, grad mode and saved-tensor hooks."""
+
+        def locked() -> _T:
+            with _CHECKING:
+                return check()
+
+        outcome = None
+        with self.reporter.guard("a step"), self._busy(), ThreadPoolExecutor(1, "lazyir") as pool:
+            try:
+                outcome = pool.submit(locked).result()
+            except KeyboardInterrupt:
+                self._interrupt()
+                raise
+        if self.used:
+            self._publish()
+        return outcome
+
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    def _backward(self, attempt: Attempt, site: Site, recorded: bool) -> None:
+        """Scopes belong to a thread, so the pass is kept in this one."""
+        if recorded and self.schedule.due:
+            with self.reporter.guard("a backward pass"):
+                missed = unfollowed(leaf for leaf in leaves(attempt.args[:1]) if isinstance(leaf, torch.Tensor))
+                reason = Reason(
+                    "not-followed", "they were not made by a recorded torch call, as in a second derivative"
+                )
+                self.reporter.skip(site._replace(gradient=True), reason, missed * self.recorder.from_start)
+        try:
+            with torch.autograd.set_multithreading_enabled(False), self.recorder.device.scope(self.sites.scope(site)):
+                result = attempt()
+        except BaseException:
+            self._doubt_last_gradients("the backward pass was cut short by an exception")
+            raise
+        self.recorder.register(result)
+        self._differentiated(site._replace(gradient=True))
+
+    def _doubt_last_gradients(self, reason: str) -> None:
+        """Only some of the nodes of their call may have run."""
+        if (log := self.recorder.log) and isinstance(log[-1], OpenGradients):
+            log[-1].doubt = Reason("unfinished", reason)
+
+    def _fell_back(self, site: Site) -> bool:
+        """Whether the part of a backward pass that has just ended was computed on the CPU."""
+        return False
+
+    def inside_backward(self) -> AbstractContextManager[None]:
+        """The mode is off while `backward` runs, as it is inside any call."""
+        return self._mode.engaged() if self._engaged and self._depth else nullcontext()
+
+    def _differentiated(self, site: Site) -> None:
+        """A backward pass has ended."""
+        self._mid_step = False
+
+    def optimized(self) -> None:
+        """Without syncs, an optimizer's step is what ends a step."""
+        if not self._depth and not self._region:
+            with self.reporter.guard("a step"):
+                self.recorder.cut()
+                self._end_stretch(ends_step=True)
+            self._advance()
+
+    def _advance(self) -> None:
+        self.schedule.advance()
+        self._follow_range()
+
+    def crossed(self, inward: bool) -> None:
+        """The thread enters or leaves a function of `torch.compile`."""
+        with self.reporter.guard("a compiled function"):
+            site, self._region = self._region, self.sites.here("torch.compile", with_module=False) if inward else None
+            self._outside.close() if inward else self._outside.enter_context(OPTIMIZERS)
+            self._follow_range()
+            if site and self.schedule.in_range:
+                if not self._followed:
+                    reason = "it ran no graph of the backend openxla, which is the only one that lazyir follows"
+                    self.reporter.leave(f"the compiled function called at {site.source}", "not-followed", reason)
+                elif graph_breaks():
+                    reason = "lazyir cannot watch while dynamo does; run once with TORCHDYNAMO_DISABLE=1"
+                    self.reporter.leave("the calls that torch.compile left outside its graphs", "not-followed", reason)
+            self._followed = False
+
+    def untied(self, parameters: Mapping[str, torch.Tensor]) -> None:
+        kind = self.recorder.device.type
+        with torch._C.DisableTorchFunction():
+            if self._engaged and self.schedule.recording and all(p.device.type == kind for p in parameters.values()):
+                self.recorder.tie(parameters, self.sites.here("Module.to", with_module=False))

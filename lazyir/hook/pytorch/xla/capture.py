@@ -1,0 +1,41 @@
+"""`lazyir.capture`: the pending graph of some tensors, with all that it takes to run it."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+from lazyir.errors import InputError
+from lazyir.ir import Graph
+
+
+def capture(*tensors: Any) -> Graph:
+    """The pending graph of `tensors`, with every setting and with its `inputs`. Nothing is executed or changed.
+
+    It is HLO, which unlike the lazy IR of torch-xla 2.2 and later has every attribute and says which input is which.
+    `lazyir.run(graph)` gives one array for each tensor.
+    """
+    torch = sys.modules.get("torch")
+    if not tensors or not (torch and all(isinstance(tensor, torch.Tensor) for tensor in tensors)):
+        given = ", ".join(type(tensor).__name__ for tensor in tensors) or "nothing"
+        raise InputError(f"capture takes one or more tensors on the XLA device, and was given {given}")
+    for position, tensor in enumerate(tensors):
+        if tensor.device.type != "xla":
+            raise InputError(f"tensor {position} is on the device {tensor.device}, which has no lazy graph")
+
+    from lazyir.hook.pytorch.attempt import DeviceFailed
+    from lazyir.hook.pytorch.xla.adapter import Xla
+    from lazyir.ops.dtypes import convert, numpy_type
+    from lazyir.oracle.records import Incomparable
+
+    xla = Xla()
+    try:
+        with torch._C.DisableTorchFunction():
+            xla.wait()
+            nodes = [xla.node_of(tensor) for tensor in tensors]
+            graph, values = xla.lower(nodes).graph(), [read() for read in xla.inputs(nodes)]
+    except DeviceFailed as failure:
+        raise failure.error from None
+    except Incomparable as failure:
+        raise InputError(f"a tensor has no values: {failure.reason.text}") from None
+    types = {int(node.attrs["number"]): numpy_type(node.shape.dtype) for node in graph.nodes if node.op == "parameter"}
+    return replace(graph, name="capture", inputs={number: convert(values[number], types[number]) for number in types})

@@ -1,0 +1,141 @@
+"""Judge one call: its result on the device against eager PyTorch's, from the same operands.
+
+Most elements agree to their last few places, and are done with. Only the others are computed again, in float64. If the
+two sides still differ there, the formula is wrong. If not, the device's error is held against what is allowed to that
+element: a multiple of eager's own error, and of how far the element moves when the operands' last bits change.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from lazyir.numerics.difference import errors
+from lazyir.numerics.elements import FINEST, SINGLE, TINY, epsilon_of, largest, norm, outside, slack, taken, typical
+from lazyir.ops.dtypes import Array, convert
+
+Verdict = Literal["same", "slightly-imprecise", "undecided", "imprecise", "different"]
+"""`imprecise`: the formula is right, and the way in which it is evaluated loses the answer. `slightly-imprecise`: it
+does so only in elements that hardly move the tensor as a whole. `undecided`: the device's side has no float64 run."""
+
+_MARGIN = 8
+"""How many times eager's own error the device's may be."""
+_SMALL_ELEMENTS = 0.1
+"""An element is not held to its own size if that is below the size of this share of its tensor."""
+_STRAYS = 0.01
+"""So small a share of a tensor's elements can exceed a randomly sampled allowance by chance."""
+_MOST_AT_ONCE = 1 << 22
+_NOWHERE = np.empty(0, np.intp)
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    offenders: Array = _NOWHERE
+    """The flat positions of the elements that the verdict is about."""
+
+
+class Reruns(Protocol):
+    """The call in float64. Each method gives the elements at the flat positions `where`, or nothing if it cannot."""
+
+    def eager(self, where: Array) -> Array | None: ...
+
+    def eager_perturbed(self, where: Array, amplitude: float) -> Iterator[Array]:
+        """A few runs, each with every float operand changed at random by up to `amplitude` of its size."""
+
+    def graph(self, where: Array) -> Array | None: ...
+
+    def graph_perturbed(self, where: Array) -> Iterator[Array]:
+        """A few runs, each with the last bits of the graph's rounded constants changed."""
+
+
+def judge(actual: Array, expected: Array, epsilon: float, operands: Sequence[Array], reruns: Reruns) -> Judgement:
+    """Compare two results of one shape. `epsilon` is that of the narrowest float type that the call may compute in."""
+    relative = slack(epsilon) if epsilon_of(expected) else 0.0
+    floor = relative and relative * typical(expected, _SMALL_ELEMENTS)
+    failing = outside(actual, expected, relative, floor)
+    if not failing.size:
+        return Judgement("same")
+    if not epsilon_of(expected, *operands):
+        return Judgement("different", failing)
+    offenders, has_formula = [], True
+    for start in range(0, failing.size, _MOST_AT_ONCE):
+        where = failing[start : start + _MOST_AT_ONCE]
+        doubt = _Doubt(taken(actual, where), taken(expected, where), where, epsilon, floor, reruns)
+        if doubt.exact is None or doubt.graph is None:
+            has_formula = False
+            offenders.append(doubt.inaccurate(np.sqrt(epsilon) * largest(expected, *operands)))
+        elif (wrong := doubt.wrong_formula()).size:
+            return Judgement("different", wrong)
+        else:
+            offenders.append(doubt.inaccurate())
+    return _by_weight(actual, expected, np.concatenate(offenders), epsilon, has_formula)
+
+
+def _by_weight(actual: Array, expected: Array, offenders: Array, epsilon: float, has_formula: bool) -> Judgement:
+    """The verdict on elements that are less accurate than they should be, by how much they move their tensor."""
+    if not offenders.size:
+        return Judgement("same")
+    gap = errors(taken(actual, offenders), taken(expected, offenders))
+    with np.errstate(over="ignore"):
+        moves = not epsilon_of(expected) or np.linalg.norm(gap) > np.sqrt(max(epsilon, FINEST)) * norm(expected)
+    if moves:
+        return Judgement("imprecise" if has_formula else "different", offenders)
+    if not has_formula:
+        return Judgement("undecided", offenders)
+    return Judgement("slightly-imprecise", offenders) if offenders.size > _STRAYS * actual.size else Judgement("same")
+
+
+class _Doubt:
+    """Some elements that are more than a few places apart, with their values in float64."""
+
+    def __init__(self, actual: Array, expected: Array, where: Array, epsilon: float, floor: float, reruns: Reruns):
+        self._actual, self._expected, self._where = actual, expected, where
+        self._epsilon, self._reruns = epsilon, reruns
+        self.exact = reruns.eager(where)
+        self.graph = None if self.exact is None else reruns.graph(where)
+        self._reference = expected if self.exact is None else self.exact
+        self._base: Array = np.zeros(where.size)
+        if epsilon_of(expected):
+            self._base = slack(epsilon) * _finite(errors(self._reference, self._base)) + floor + TINY
+        self._own_error = errors(expected, self._reference)
+        self._error = np.minimum(errors(actual, self._reference), errors(actual, _as(self._reference, actual)))
+
+    def wrong_formula(self) -> Array:
+        """The positions at which the graph differs from eager even in float64, by more than its constants explain."""
+        assert self.graph is not None
+        if not epsilon_of(self._expected):  # One element that rounding tips says nothing about the others.
+            lasting = (_as(self.graph, self._actual) == self._actual) & (self._own_error == 0)
+            return np.asarray(self._where[lasting])
+        gap = np.where(self._error > self._base, errors(self.graph, self._reference), 0)
+        allowed = self._base + _MARGIN * _finite(self._own_error) * (self._epsilon <= SINGLE)
+        runs = self._reruns.graph_perturbed(self._where)
+        return self._beyond(gap, allowed, (_MARGIN * _finite(errors(run, self.graph)) for run in runs))
+
+    def inaccurate(self, most: float = np.inf) -> Array:
+        """The positions whose error exceeds their allowance, of which the operands' last bits give up to `most`."""
+        error = self._error
+        if self.graph is not None:
+            error = np.where(np.isfinite(self._reference), error, 0)
+        if self.exact is None:
+            return self._beyond(error, self._base, ())
+        runs = self._reruns.eager_perturbed(self._where, slack(self._epsilon) / 4)
+        moves = (np.minimum(_MARGIN / 2 * _finite(errors(run, self._reference)), most) for run in runs)
+        return self._beyond(error, self._base + _MARGIN * self._own_error, moves)
+
+    def _beyond(self, gap: Array, allowed: Array, additions: Iterable[Array]) -> Array:
+        """The positions at which `gap` exceeds `allowed` plus each of `additions`, which are made only as needed."""
+        left = gap > allowed
+        for addition in additions if left.any() else ():
+            left &= gap > allowed + addition
+            if not left.any():
+                break
+        return np.asarray(self._where[left])
+
+
+def _as(exact: Array, like: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return convert(exact, like.dtype)
+
+
+def _finite(error: Array) -> Array:
+    return np.where(np.isfinite(error), error, 0)

@@ -1,0 +1,189 @@
+"""Other ways in which a correct device could round a graph. How far they move a result is how far it may be off."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lazyir.interp.kernels import Kernel, Precision
+from lazyir.numerics.elements import epsilon_of, slack, typical
+from lazyir.ops.dtypes import Array, compact, convert, is_complex, is_float, machine_epsilon, numpy_type, widen
+from lazyir.ops.program import Program, Step
+
+RUNS = 6
+"""How often a random perturbation is tried before an element counts as unexplained."""
+PRODUCT_EPSILON = {"cuda": 2.0**-10, "tpu": 2.0**-7}
+"""Accelerators may round the operands of a product: CUDA to TF32, and a TPU to bfloat16."""
+_MARGIN = 8
+_JITTER = 2
+"""In units of the last place."""
+_EXACT = ("parameter", "constant", "convert", "select", "negate", "abs", "maximum", "minimum", "iota", "gather")
+_JUMPS = ("floor", "ceil", "round-nearest-afz", "round-nearest-even", "sign", "remainder", "sort", "select-and-scatter")
+
+Alteration = Callable[[Step, Kernel], Kernel]
+
+
+class Variant(NamedTuple):
+    """One way to run a graph."""
+
+    precision: Precision = "device"
+    alter: Alteration | None = None
+    margin: float = _MARGIN
+    """A result may be off by so many times the distance that this run moves it."""
+
+
+class Rounding:
+    """Where a program rounds, and where a rounded value decides something."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.epsilons = [_epsilon(step.node.shape.dtype) for step in program.steps]
+        """Of each step's own type; 0 unless that is a float."""
+
+    def downstream(self, start: Callable[[Step], bool], stop: Container[int] = ()) -> set[int]:
+        """The steps for which `start` holds, and all that depend on one other than by way of `stop`."""
+        found: set[int] = set()
+        for step in self.program.steps:
+            if any(ref.step in found and ref.step not in stop for ref in step.args) or start(step):
+                found.add(step.number)
+        return found
+
+    def narrowest(self, stop: Container[int] = ()) -> list[float]:
+        """For each step, the spacing of the narrowest float type on the way to it from the inputs or from `stop`."""
+        found: list[float] = []
+        for step, own in zip(self.program.steps, self.epsilons, strict=True):
+            behind = [(self.epsilons if ref.step in stop else found)[ref.step] for ref in step.args]
+            found.append(max([own, *behind]))
+        return found
+
+    @cached_property
+    def rounded(self) -> set[int]:
+        """The steps on the way to which a value is rounded."""
+        return self.downstream(lambda step: bool(self.epsilons[step.number]) and not _only_copies(step, _EXACT))
+
+    @cached_property
+    def tipped(self) -> set[int]:
+        """The steps on the way to which the last bit of a rounded value can matter, as it does in a ReLU."""
+        return self.downstream(lambda step: self._deciding_operand(step) is not None)
+
+    def variants(self, tpu: bool) -> Iterator[Variant]:
+        """The runs that show what rounding alone can do, the cheapest and most telling first."""
+        yield Variant("float64", self._in_single_range)
+        if tpu:
+            yield Variant("tpu")
+        generator = np.random.default_rng(0)
+        for _ in range(RUNS):
+            yield Variant("device", partial(self._jittered, generator), _MARGIN / _JITTER)
+
+    def tippings(self) -> Iterator[Variant]:
+        """Two runs, in one of which each decision that is near enough to tip goes the other way."""
+        for direction in (1, -1):
+            yield Variant("device", partial(self._tipping, direction))
+
+    def _deciding_operand(self, step: Step) -> int | None:
+        if step.reading.name in _JUMPS or not self.epsilons[step.number]:
+            rounded = (n for n, ref in enumerate(step.args) if self.epsilons[ref.step] and ref.step in self.rounded)
+            return next(rounded, None)
+        return None
+
+    def _in_single_range(self, step: Step, kernel: Kernel) -> Kernel:
+        """What overflows or vanishes in float32 does so here too: that is no rounding, and would excuse any result."""
+        if step.node.shape.dtype not in ("f32", "bf16") or step.number not in self.rounded or _only_copies(step):
+            return kernel
+        return lambda operands: [in_single_range(kernel(operands)[0])]
+
+    def _jittered(self, generator: np.random.Generator, step: Step, kernel: Kernel) -> Kernel:
+        """A float64 run misses rounding that happens to cancel.
+
+        `a * b - a * b` is 0 in every precision, and not on a device that fuses the subtraction with one product.
+        """
+        if _only_copies(step, ("convert",)):
+            return kernel
+        if step.reading.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
+            return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
+        rounded = [ref.step in self.rounded for ref in step.args]
+        return lambda operands: kernel(
+            [_shaken(x, generator) if shake else x for x, shake in zip(operands, rounded, strict=True)]
+        )
+
+    def _tipping(self, direction: int, step: Step, kernel: Kernel) -> Kernel:
+        position = self._deciding_operand(step)
+        if position is None or step.reading.name.startswith("batch-norm"):
+            return kernel
+
+        def shifted(operands: Any) -> Any:
+            x, wide = operands[position], widen(operands[position])
+            signs = np.random.default_rng(step.number).integers(0, 2, x.shape, np.int8) * 2 - 1
+            reach = drift(epsilon_of(x)) * (np.abs(wide) + typical(x)) * (np.isfinite(wide) & (wide != 0))
+            moved = convert(np.asarray(wide + direction * signs * np.nan_to_num(reach)), x.dtype)
+            return kernel([*operands[:position], moved, *operands[position + 1 :]])
+
+        return shifted
+
+
+def drift(epsilon: float) -> float:
+    """The relative error that rounding can grow to over a whole step, in a well-conditioned value."""
+    return slack(epsilon) * (1 if epsilon > 1e-6 else 8)
+
+
+def greatest_drift(epsilon: float) -> float:
+    """How far the device's own value of an operand, which nobody saw, may be from the interpreter's."""
+    return max(1e-3, slack(epsilon))
+
+
+def perturbed(x: Array, amplitude: float, generator: np.random.Generator) -> Array:
+    """Float64 or complex128 values, each changed at random by between a half and the whole of `amplitude` of itself."""
+    units = generator.random(x.shape, np.float32) - np.float32(0.5)
+    units += np.copysign(np.float32(0.5), units)
+    return np.asarray(x + x * (amplitude * units))
+
+
+def perturbed_constant(x: Array, epsilon: float, run: int) -> Array:
+    """A scalar in float64, with other last bits unless it is a short number such as 1 or 6, which was not rounded.
+
+    Equal scalars stay equal.
+    """
+    size = float(np.abs(x).max(initial=0))
+    if not np.isfinite(size) or (np.frexp(size)[0] * 4).is_integer():
+        return x
+    return perturbed(x, epsilon / 2, np.random.default_rng([run, abs(hash(size))]))
+
+
+def in_single_range(x: Array) -> Array:
+    """`x` with the digits of float64 and the range of float32. The processor's flags tell whether anything is lost."""
+    try:
+        with np.errstate(over="raise", under="raise"):
+            compact(x).astype(np.float32)
+    except FloatingPointError:
+        single = x.astype(np.float32)
+        return np.where(np.isinf(single) | (single == 0), single, x)
+    return x
+
+
+def _only_copies(step: Step, also: tuple[str, ...] = ()) -> bool:
+    return step.reading.name in also or bool(step.reading.op and step.reading.op.moves)
+
+
+@cache
+def _epsilon(dtype: str) -> float:
+    inexact = dtype != "tuple" and (is_float(dtype) or is_complex(dtype))
+    return machine_epsilon(numpy_type(dtype)) if inexact else 0.0
+
+
+def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> Array:
+    """A device may round a narrow sum after every term, where the interpreter rounds it once."""
+    count, wide = terms.size / max(total.size, 1), widen(total)
+    running = np.maximum(np.abs(wide), np.sqrt(count) * typical(terms))
+    error = epsilon_of(total) * np.sqrt(count) * running * generator.uniform(-1, 1, total.shape)
+    return convert(np.asarray(wide + error), total.dtype)
+
+
+def _shaken(value: Any, generator: np.random.Generator) -> Any:
+    if not isinstance(value, np.ndarray) or not (epsilon := epsilon_of(value)):
+        return value
+    units = generator.integers(-_JITTER, _JITTER, value.shape, np.int8, endpoint=True)
+    wide = widen(value)
+    return convert(np.asarray(wide * (1 + epsilon * units.astype(wide.real.dtype))), value.dtype)

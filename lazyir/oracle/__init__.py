@@ -1,0 +1,1 @@
+"""Judge what a hook recorded: record, plan, evaluate, judge, report. No framework is imported here."""

@@ -1,0 +1,130 @@
+"""Give the verdict on each execution of a checked step: right, stale, suspect, NaN, or not seen."""
+
+from collections.abc import Sequence
+
+from lazyir.interp.loop import Listener
+from lazyir.oracle.backend import Backend, Module
+from lazyir.oracle.history import KnownGraph
+from lazyir.oracle.locate import Locator, Suspect
+from lazyir.oracle.nans import NanMonitor
+from lazyir.oracle.records import Evidence, Execution, Site
+from lazyir.oracle.reference import ReferenceGraph
+from lazyir.oracle.reporter import Reporter
+from lazyir.oracle.results import Comparison, Result, judge_results
+from lazyir.oracle.rules import device as rules
+from lazyir.oracle.scopes import Scopes
+from lazyir.oracle.stale import first_difference, settings_differ
+from lazyir.oracle.store import loaded
+
+_MOST_SUSPECTS = 2
+_MOST_RECHECKS = 100
+
+
+class ExecutionChecker:
+    def __init__(self, backend: Backend, scopes: Scopes, reporter: Reporter, nans: NanMonitor, budget: int) -> None:
+        self._backend, self._scopes, self._reporter, self._nans = backend, scopes, reporter, nans
+        self._locator = Locator(backend, scopes, reporter, budget)
+        self._suspects: list[Suspect] = []
+
+    def check(
+        self,
+        comparison: Comparison,
+        graph: ReferenceGraph,
+        module: Module | None,
+        known: KnownGraph,
+        stale: KnownGraph | None,
+        listeners: Sequence[Listener],
+    ) -> None:
+        """`stale` is the graph whose executable was run, if that is not the execution's own graph `known`."""
+        reporter, execution = self._reporter, comparison.execution
+        what, compared = results_of(execution.site), self._comparable(comparison, graph)
+        reporter.tallies["executions_checked"] += bool(compared)
+        reporter.tallies["device_results_compared"] += len(compared)
+        for lost in comparison.lost:
+            reporter.leave(what, *lost)
+        if not (comparison.device or comparison.lost):
+            not_seen(reporter, execution.site)
+        wrong, tipped = None, False
+        if doubtful := compared.intersection(comparison.doubtful):
+            tpu = self._backend.hardware() != "CPU"
+            wrong, tipped = judge_results(graph, comparison.device, doubtful, tpu, comparison.strict, listeners)
+        if stale and not wrong and comparison.unequal and settings_differ(stale, known):
+            wrong = comparison.unequal
+        if stale:
+            self._recheck(known, what, settled=bool(wrong) or not compared)
+        if wrong:
+            reporter.diverged.add(graph.segment)
+            if self._locator.retract_refuted(graph, comparison.device):
+                return
+        if stale and (wrong or not compared):
+            self._report_stale(execution, graph, wrong, stale, known)
+        elif wrong and module:
+            self._suspect(Suspect(execution.site, module, graph, _kept(graph, wrong), not known.compilation))
+        elif tipped:
+            reason = "they differ from the graph's only where a tipped comparison, as in a ReLU, would explain it"
+            reporter.leave(what, "tipped-comparison", reason)
+        if comparison.nans:
+            self._nans.trace(execution.site, graph, comparison.nans, listeners)
+
+    def conclude(self, program_ended: bool) -> None:
+        """Locate the suspects. That compiles, and so has to wait until the program cannot notice it."""
+        while self._suspects:
+            with self._reporter.guard("compiling a suspect graph afresh"):
+                self._locator.locate(self._suspects.pop(0), program_ended)
+
+    def _comparable(self, comparison: Comparison, graph: ReferenceGraph) -> set[int]:
+        steps, hardware = set(comparison.device), self._backend.hardware()
+        if hardware == "CPU":
+            return steps
+        random = graph.rounding.downstream(lambda step: step.node.attrs.get("algorithm") == "rng_default")
+        if steps & random:
+            reason = f"the random generator of a {hardware} may differ; set XLA_RNG_BIT_GENERATOR=three_fry"
+            self._reporter.leave("the device's results that depend on random numbers", "random-draws", reason)
+        return steps - random
+
+    def _report_stale(
+        self, execution: Execution, graph: ReferenceGraph, wrong: Result | None, stale: KnownGraph, known: KnownGraph
+    ) -> None:
+        if not (wrong or settings_differ(stale, known)):
+            reason = "it ran the executable of another graph, and its result was not seen; read it with .cpu()"
+            return self._reporter.leave(f"the graph run at {execution.site.source}", "results-not-seen", reason)
+        confused = stale.hlo(), known.hlo()
+        site, lines = first_difference(*confused, self._scopes, execution.site)
+        if wrong:
+            values, roots = wrong.arrays(), [root.step for root in execution.roots]
+            evidence = Evidence(rules.stale(site, lines, values), None, None, *values, confused=confused, roots=roots)
+            self._reporter.prove(evidence, graph, wrong.step, "this result")
+        else:
+            unseen = f"its result went into {execution.site} unseen, so it may be right for these operands"
+            self._reporter.add(rules.stale(site, [*lines, unseen]))
+        return None
+
+    def _recheck(self, known: KnownGraph, what: str, settled: bool) -> None:
+        """Another graph's executable can be right for some inputs, as `celu`'s is for positive ones."""
+        known.rechecks = 0 if settled else known.rechecks - 1 if known.rechecks else _MOST_RECHECKS
+        if not (settled or known.rechecks):
+            reason = f"it runs another graph's executable, which agreed with it {_MOST_RECHECKS} times; use --every 1"
+            self._reporter.leave(f"{what}, in later steps", "limit-reached", reason)
+
+    def _suspect(self, suspect: Suspect) -> None:
+        if len(self._suspects) < _MOST_SUSPECTS:
+            self._suspects.append(suspect)
+        else:
+            reason = f"they differ from the graph's, and only the first {_MOST_SUSPECTS} such are located"
+            self._reporter.leave(results_of(suspect.site), "not-located", reason)
+
+
+def results_of(site: Site) -> str:
+    return f"the device's results of the graph run at {site.source}"
+
+
+def not_seen(reporter: Reporter, site: Site) -> None:
+    """The call at `site` ran a graph whose results Python was not given."""
+    reason = f"they went into {site} without being kept; to have them compared, sync before that call"
+    reason = "no tensor that lazyir knows of holds them" if "sync" in site.name else reason
+    reporter.leave(results_of(site), "results-not-seen", reason)
+
+
+def _kept(graph: ReferenceGraph, result: Result) -> Result:
+    """`result`, no longer depending on a buffer that the program may donate."""
+    return result._replace(device=graph.plan.store.hold(loaded(result.device)))

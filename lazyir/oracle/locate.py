@@ -1,0 +1,119 @@
+"""Locate a wrong result by compiling its reference graph afresh, which gives the device's value of every call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from lazyir.interp.memory import size_in_bytes
+from lazyir.numerics.elements import close
+from lazyir.numerics.sensitivity import Variant
+from lazyir.ops.dtypes import Array
+from lazyir.oracle.backend import Backend, Module
+from lazyir.oracle.plan import over_budget
+from lazyir.oracle.records import Evidence, Incomparable, Reason, Site
+from lazyir.oracle.reference import ReferenceGraph
+from lazyir.oracle.reporter import Moment, Reporter
+from lazyir.oracle.results import Result, agree, judge_results
+from lazyir.oracle.rules import device as rules
+from lazyir.oracle.scopes import Scopes
+from lazyir.oracle.store import Source, loaded
+
+_NOTICEABLE = 2e-3
+_CANCELS = 100
+"""From this ratio of the squared mean to the variance on, the error of a norm exceeds what counts as rounding."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A result that rounding does not explain."""
+
+    site: Site
+    """Where its graph was run."""
+    module: Module
+    graph: ReferenceGraph
+    result: Result
+    foreign: bool
+    """The executable came from the cache, and this graph was not seen to be compiled."""
+
+
+class Locator:
+    def __init__(self, backend: Backend, scopes: Scopes, reporter: Reporter, budget: int) -> None:
+        self._backend, self._scopes, self._reporter, self._budget = backend, scopes, reporter, budget
+
+    def locate(self, suspect: Suspect, program_ended: bool) -> None:
+        graph, result = suspect.graph, suspect.result
+        site = self._scopes.of(graph.graph.nodes[result.step]) or suspect.site
+        certain = result.step not in graph.rounding.tipped
+        try:
+            fresh = self._fresh(suspect, program_ended)
+        except Incomparable as failure:
+            if certain and not suspect.foreign:
+                return self._blame(site, graph, result, f"the call was not narrowed down: {failure.reason.text}")
+            reason = f"the device's values differ from the graph's, and were not located: {failure.reason.text}"
+            return self._reporter.leave(f"the result of {site} at {site.source}", "not-located", reason)
+        if self.retract_refuted(graph, fresh):
+            return None
+        device, interpreted = result.arrays()
+        if suspect.foreign and agree(fresh[result.step], interpreted):
+            finding = rules.stale(site, ["compiled afresh, the graph gives the right values"], (device, interpreted))
+            self._reporter.prove(Evidence(finding, None, None, device, interpreted), graph, result.step, "this result")
+        elif call := self._first_wrong_call(graph, fresh):
+            self._blame_call(self._scopes.of(graph.graph.nodes[call.step]) or site, graph, call, fresh)
+        elif certain:
+            self._blame(site, graph, result)
+        elif not agree(fresh[result.step], device):
+            reason = "the device's values differ from the graph's, and a fresh compilation did not show why"
+            self._reporter.leave(f"the result of {site} at {site.source}", "rounding-or-fault", reason)
+        return None
+
+    def retract_refuted(self, graph: ReferenceGraph, device: Mapping[int, Source]) -> bool:
+        """Withdraw each finding about a value that the device has just as eager does."""
+        disputed = self._reporter.disputed(graph.segment)
+        refuted = [
+            key for n, (key, eager) in disputed.items() if n in device and agree(loaded(device[n]), loaded(eager))
+        ]
+        for key in refuted:
+            self._reporter.retract(key)
+        return bool(refuted)
+
+    def _fresh(self, suspect: Suspect, program_ended: bool) -> dict[int, Array]:
+        """The device's value of each output. They are all alive at once, on the device and on the host."""
+        graph = suspect.graph
+        needed = 2 * sum(size_in_bytes(graph.program.steps[step].node.shape) for step in graph.plan.outputs)
+        lost = [source for source in graph.inputs if isinstance(source, Reason)]
+        if lost or needed > self._budget:
+            raise Incomparable(*(lost[0] if lost else over_budget(needed)))
+        values = self._backend.run_afresh(suspect.module, [loaded(x) for x in graph.inputs], program_ended)
+        return dict(zip(graph.plan.outputs, values, strict=True))
+
+    def _first_wrong_call(self, graph: ReferenceGraph, fresh: Mapping[int, Array]) -> Result | None:
+        """Each call is interpreted from the device's values of the earlier ones, so no rounding has room to grow."""
+        tpu = self._backend.hardware() != "CPU"
+        random = graph.rounding.downstream(lambda step: tpu and step.reading.name.startswith("rng"), stop=fresh)
+        return judge_results(graph, fresh, fresh.keys() - random - graph.plan.given, tpu).wrong
+
+    def _blame_call(self, site: Site, graph: ReferenceGraph, call: Result, fresh: Mapping[int, Array]) -> None:
+        if not _variance_cancels(graph, call.step, fresh):
+            self._blame(
+                site, graph, call, "the graph was compiled afresh, and this call was given the device's own values"
+            )
+        elif not close(*call.arrays(), _NOTICEABLE):
+            moment = Moment(graph.segment, call.step, graph.step)
+            self._reporter.add(rules.cancelled_variance(site, *call.arrays()), at=moment)
+
+    def _blame(self, site: Site, graph: ReferenceGraph, result: Result, *notes: str) -> None:
+        device, interpreted = result.arrays()
+        evidence = Evidence(rules.miscompiled(site, device, interpreted, notes), None, None, device, interpreted)
+        self._reporter.prove(evidence, graph, result.step, "this result")
+
+
+def _variance_cancels(graph: ReferenceGraph, step: int, values: Mapping[int, Array]) -> bool:
+    """Whether the call that ends at `step` normalises an operand whose variance is lost in its squared mean."""
+    inside, _ = graph.plan.reach([step], lambda number: number == step or number not in values)
+    for norm in (part for part in inside if part.reading.name == "batch-norm-training"):
+        if computed := graph.compute([norm.number], values, Variant("float64")):
+            _, mean, variance = computed[0]
+            if np.any(mean**2 > _CANCELS * (variance + float(norm.node.attrs["epsilon"]))):
+                return True
+    return False

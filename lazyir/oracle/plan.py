@@ -1,0 +1,133 @@
+"""All that follows from a module alone, and so is worked out once for each distinct one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from lazyir.interp.kernels import PRECISIONS, Kernel
+from lazyir.interp.loop import Instruction, Machine
+from lazyir.interp.memory import size_in_bytes
+from lazyir.ir import Graph
+from lazyir.numerics.sensitivity import Rounding
+from lazyir.ops.dtypes import Array
+from lazyir.ops.program import Ref, Step
+from lazyir.ops.resolve import resolve
+from lazyir.oracle.records import Incomparable, Reason
+from lazyir.oracle.store import SMALL, Deferred, Held, Source, Store
+
+_COLLECTIVES = ("all-reduce", "all-gather", "all-to-all", "reduce-scatter", "collective-permute", "replica-id")
+
+
+class Plan:
+    def __init__(self, graph: Graph, store: Store, budget: int, replicas: int = 1) -> None:
+        """`graph` has a tuple as its root, unless it is empty. No op that takes more than `budget` bytes is run."""
+        self.program, self.store = resolve(graph), store
+        self.rounding = Rounding(self.program)
+        self.outputs = [ref.step for root in self.program.roots for ref in root.args]
+        self.obstacles: dict[int, Reason] = {}
+        """The steps that cannot be run."""
+        for steps in self.program.by_reading.values():
+            if obstacle := _obstacle(steps[0], budget, replicas):
+                self.obstacles |= dict.fromkeys((step.number for step in steps), obstacle)
+        self.given = {*self.obstacles, *(step.number for step in self.program.inputs.values())}
+        self.has_scopes = any(node.scope for node in graph.nodes)
+        self.narrowest = self.rounding.narrowest()
+        self.size = sum(size_in_bytes(self.program.steps[number].node.shape) for number in (*self.outputs, *self.given))
+        """The bytes of its inputs and outputs."""
+        self.machine = Machine(self.program)
+        """It runs `instructions`."""
+        self.machines = {precision: Machine(self.program, precision=precision) for precision in PRECISIONS}
+        """They run parts of the graph again, perhaps in another thread while `machine` is busy."""
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        """What computes all the outputs."""
+        inner, border = self.reach(self.outputs, lambda number: number not in self.given)
+        return self.arrange(inner, border, self.machine.kernel)
+
+    def reach(self, numbers: Iterable[int], inside: Callable[[int], bool]) -> tuple[list[Step], list[int]]:
+        """What the steps `numbers` depend on by way of steps that are `inside`, and the steps at which that ends."""
+        seen = set(numbers)
+        todo, inner, border = list(seen), [], []
+        while todo:
+            number = todo.pop()
+            if not inside(number):
+                border.append(number)
+                continue
+            inner.append(self.program.steps[number])
+            fresh = {ref.step for ref in inner[-1].args} - seen
+            seen |= fresh
+            todo += fresh
+        return inner, border
+
+    def arrange(
+        self, inner: Iterable[Step], border: Iterable[int], bind: Callable[[Step], Kernel], kept: Container[int] = ()
+    ) -> list[Instruction]:
+        """The instructions that compute `inner` from `border`. Only the values `kept` outlive their last use."""
+        kernels = {step.number: self._tolerant(step, bind(step)) for step in inner}
+        alive: set[Ref] = set()
+        instructions = []
+        for number in sorted([*kernels, *border], reverse=True):
+            step, kernel, result = self.program.steps[number], kernels.get(number), Ref(number)
+            args = step.args if kernel else ()
+            expired = tuple([ref for ref in {*args, result} - alive if ref.step not in kept])
+            instructions.append(Instruction(step, kernel, (result,), expired))
+            alive.update(args)
+        return instructions[::-1]
+
+    def _tolerant(self, step: Step, kernel: Kernel) -> Kernel:
+        """`kernel`, for operands and a result that the store holds. What it cannot compute is lost, not fatal."""
+        hold = self.store.hold if size_in_bytes(step.node.shape) >= SMALL // 2 else None
+
+        def run(operands: Sequence[Any]) -> Sequence[Any]:
+            for operand in operands:
+                if type(operand) is Reason:
+                    return (operand,)
+            try:
+                results = kernel([x.get() if type(x) in (Held, Deferred) else x for x in operands])
+                return (hold(results[0]),) if hold else results
+            except (OSError, MemoryError) as error:
+                return (no_room(error),)
+            except Exception as error:
+                cause = str(error).partition(". ")[0]
+                return (Reason("not-interpreted", f"lazyir cannot interpret `{step.node.op}`: {cause}"),)
+
+        return run
+
+
+def kept(read: Callable[[], Array], store: Store) -> Source | Reason:
+    """What `read` gives, in `store`, or why that cannot be had."""
+    try:
+        source: Source = store.hold(read())
+    except Incomparable as failure:
+        return failure.reason
+    except (OSError, MemoryError) as error:
+        return no_room(error)
+    return source
+
+
+def no_room(error: OSError | MemoryError) -> Reason:
+    if isinstance(error, MemoryError):
+        return Reason("over-budget", "the machine ran out of memory for it; lower --memory")
+    return Reason("over-budget", f"its values could not be set aside on disk ({error.strerror}); set TMPDIR")
+
+
+def over_budget(size: int) -> Reason:
+    """Each distinct reason is an entry of the report, so the size is rounded up to a power of two."""
+    needed = 1 << max(0, size.bit_length() - 20)
+    return Reason("over-budget", f"it, or an op before it, needs up to {needed:,} MiB; raise --memory")
+
+
+def _obstacle(step: Step, budget: int, replicas: int) -> Reason | None:
+    reading, op = step.reading, step.node.op
+    if reading.problem:
+        return Reason("not-interpreted", f"lazyir cannot interpret `{op}`: {reading.problem.message}")
+    if not reading.certain:
+        setting = (*reading.missing, *reading.assumed)[0]
+        return Reason("not-interpreted", f"this release of torch-xla does not give the {setting} of a `{op}`")
+    if replicas > 1 and reading.name in _COLLECTIVES:
+        return Reason("no-values", f"`{op}` needs the values of the other replicas")
+    size = 2 * size_in_bytes(step.node.shape)
+    return over_budget(size) if size > budget and step.node.root is None else None

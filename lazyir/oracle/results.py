@@ -1,0 +1,121 @@
+"""Compare what the device returned with the interpreted graph.
+
+Unlike a single call, a whole step lets rounding grow. So a difference has to survive four tests: it is not small; it
+remains when the result is computed from the device's other results; other ways of rounding do not move the value as
+far; and it is not the work of a comparison that rounding has tipped.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from lazyir.interp.loop import Listener
+from lazyir.numerics.elements import close, epsilon_of, has_nan, least_slack, slack
+from lazyir.numerics.results import Dispute
+from lazyir.numerics.sensitivity import Variant, drift
+from lazyir.ops.dtypes import Array, convert
+from lazyir.oracle.records import Execution, Incomparable, Reason
+from lazyir.oracle.reference import ReferenceGraph
+from lazyir.oracle.store import Source, loaded
+
+
+class Result(NamedTuple):
+    """One result on both sides."""
+
+    step: int
+    device: Source
+    interpreted: Source
+
+    def arrays(self) -> tuple[Array, Array]:
+        device = loaded(self.device)
+        return device, convert(loaded(self.interpreted), device.dtype)
+
+
+class Comparison:
+    """The results of one execution. Each is held to the graph as soon as it is interpreted, and then let go."""
+
+    def __init__(self, execution: Execution, strict: bool) -> None:
+        """With `strict`, no room is left for rounding to grow, since the executable is known to be another graph's."""
+        self.execution, self.strict = execution, strict
+        self.device: dict[int, Source] = {}
+        """What the device gave, by step, for the results that were compared."""
+        self.doubtful: list[int] = []
+        self.unequal: Result | None = None
+        """If `strict`, the earliest that is off by more than its last bits."""
+        self.nans: list[int] = []
+        self.lost: set[Reason] = set()
+
+    def take(self, graph: ReferenceGraph, step: int, interpreted: Source | Reason, device: Source | Reason) -> None:
+        if isinstance(interpreted, Reason) or isinstance(device, Reason):
+            self.lost |= {side for side in (interpreted, device) if isinstance(side, Reason)}
+            return
+        if step in self.device:
+            return
+        try:
+            ours, graphs = Result(step, device, interpreted).arrays()
+        except Incomparable as failure:
+            return self.lost.add(failure.reason)
+        if ours.shape != graphs.shape:
+            return
+        self.device[step] = device
+        if not close(ours, graphs, _relative(graph.plan.narrowest[step], self.strict)):
+            self.doubtful.append(step)
+        if self.strict and not self.unequal and not close(ours, graphs, least_slack(epsilon_of(ours))):
+            self.unequal = Result(step, ours, graphs)
+        if has_nan(ours):
+            self.nans.append(step)
+
+
+class Verdict(NamedTuple):
+    wrong: Result | None = None
+    """The earliest result that nothing explains."""
+    tipped: bool = False
+    """Some differ by what a tipped comparison explains."""
+
+
+def judge_results(
+    graph: ReferenceGraph,
+    device: Mapping[int, Source],
+    doubtful: Iterable[int],
+    tpu: bool,
+    strict: bool = False,
+    listeners: Sequence[Listener] = (),
+) -> Verdict:
+    """Judge the steps `doubtful`, each computed from the inputs and from the `device`'s values of the other steps."""
+    epsilons = graph.rounding.narrowest(stop=device)
+    disputes: dict[int, tuple[Result, Dispute]] = {}
+
+    def begin(step: int, value: Array) -> None:
+        ours, graphs = Result(step, device[step], value).arrays()
+        if dispute := Dispute(ours, graphs, _relative(epsilons[step], strict)):
+            disputes[step] = Result(step, device[step], graph.plan.store.hold(graphs)), dispute
+
+    def allow(how: Callable[[Dispute, Array, Array, float], None], margin: float, step: int, other: Array) -> None:
+        result, dispute = disputes[step]
+        computed = loaded(result.interpreted)
+        how(dispute, computed, other if epsilon_of(computed) else convert(other, computed.dtype), margin)
+        if not dispute:
+            del disputes[step]
+
+    def rerun(
+        variants: Iterable[Variant], how: Callable[[Dispute, Array, Array, float], None], steps: set[int]
+    ) -> None:
+        for variant in variants:
+            if wanted := steps & disputes.keys():
+                graph.run(wanted, device, partial(allow, how, variant.margin), variant, listeners)
+
+    graph.run(list(doubtful), device, begin, listeners=listeners)
+    rerun(graph.rounding.variants(tpu), Dispute.allow_rounding, set(disputes))
+    small = {step for step, (_, dispute) in disputes.items() if step in graph.rounding.tipped and dispute.is_small}
+    rerun(graph.rounding.tippings(), Dispute.allow_tipping, small)
+    return Verdict(disputes[min(disputes)][0] if disputes else None, not small <= disputes.keys())
+
+
+def agree(actual: Array, expected: Array) -> bool:
+    """Whether two values are the same but for the rounding of one call."""
+    alike = actual.shape == expected.shape and actual.dtype == expected.dtype
+    return alike and close(actual, expected, 2 * least_slack(epsilon_of(expected)))
+
+
+def _relative(epsilon: float, strict: bool) -> float:
+    return slack(epsilon) if strict else drift(epsilon)

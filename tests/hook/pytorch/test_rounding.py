@@ -1,0 +1,150 @@
+"""Rounding is not a fault, and a small fault is not rounding. Nor is a random draw."""
+
+import pytest
+
+from tests.hook.pytorch.harness import (
+    VERSION,
+    XLA,
+    F,
+    assert_clean,
+    nn,
+    on_device,
+    randn,
+    sync,
+    torch,
+    verdicts,
+    watched,
+)
+
+pytestmark = pytest.mark.xla
+
+
+def train(model, make_input, autocast=False):
+    model.to(XLA)
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(2):
+        optimizer.zero_grad()
+        with torch.autocast("xla", torch.bfloat16, enabled=autocast):
+            loss = model(make_input()).float().square().mean()
+        loss.backward()
+        optimizer.step()
+        sync()
+
+
+def layers():
+    return nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.LayerNorm(64), nn.Linear(64, 8), nn.Softmax(-1))
+
+
+def test_autocast_is_quiet():
+    assert_clean(watched(lambda: train(layers(), lambda: randn(16, 32), autocast=True)))
+
+
+def test_bfloat16_is_quiet():
+    assert_clean(watched(lambda: train(layers().bfloat16(), lambda: randn(16, 32, dtype=torch.bfloat16))))
+
+
+def test_a_long_sum_that_the_device_keeps_in_bfloat16_is_quiet():
+    def program():
+        layer = nn.ConvTranspose3d(1, 4, 1).bfloat16().to(XLA)
+        result = layer(randn(2, 1, 24, 24, 24, dtype=torch.bfloat16))
+        result.backward(randn(*result.shape, dtype=torch.bfloat16) + 0.1)
+        layer.bias.grad.cpu()
+
+    assert verdicts(watched(program)) == []
+
+
+def test_cancellation_and_long_sums_are_quiet():
+    def program():
+        x = randn(20_000) + 1000
+        [y.cpu() for y in ((x - x.mean()).sum(), x.var(), x[:2000].cumsum(0), x[:64].view(8, 8).softmax(1))]
+
+    assert_clean(watched(program))
+
+
+def test_an_error_of_one_part_in_a_thousand_is_caught():
+    def program():
+        x = on_device([-0.04, 1.0]).requires_grad_()
+        F.elu(x).sum().backward()  # here
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-gradient", "here", "trace")]
+
+
+def test_a_fault_in_bfloat16_is_caught():
+    def program():
+        x = on_device([-0.75, 1.0], torch.bfloat16).requires_grad_()
+        F.elu(x).sum().backward()  # here
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == [("wrong-gradient", "here", "trace")]
+
+
+def test_an_integer_that_is_off_by_one_is_caught():
+    def program():
+        torch.div(on_device([2**25 + 3]), 2, rounding_mode="floor").cpu()  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases do not give this constant")
+def test_integers_that_the_graph_holds_as_floats():
+    def program():
+        torch.linspace(4.3, -3, 50, dtype=torch.int64, device=XLA).cpu()  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+def test_dropout_is_compared_also_inside_attention():
+    report = watched(lambda: train(nn.TransformerEncoderLayer(8, 2, 16, dropout=0.3), lambda: randn(4, 2, 8)))
+    assert_clean(report)
+    assert report.coverage.counts["gradients_compared"] > 30
+
+
+def test_a_fault_after_dropout_is_caught():
+    def program():
+        F.dropout(randn(3, 3, 3), 0.2).diagonal().cpu()  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+@pytest.mark.skipif(VERSION < (2, 2), reason="older releases have no kernel for it")
+def test_a_fault_inside_a_random_call_is_caught():
+    def program():
+        torch.native_dropout(randn(16), 0.2, True)[0].cpu()  # here
+
+    assert verdicts(watched(program)) == [("wrong-result", "here", "trace")]
+
+
+def test_a_draw_that_cannot_be_repeated_is_unchecked():
+    report = watched(lambda: torch.randperm(9, device=XLA).cpu())
+    assert verdicts(report) == []
+    assert report.coverage.unchecked == 1
+    assert "randperm" in report.unchecked[0].what
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: torch.bernoulli(on_device([0.5, 2.0])),  # here
+        lambda: torch.multinomial(on_device([0.5, -2.0]), 1),  # here
+    ],
+    ids=["bernoulli", "multinomial"],
+)
+def test_a_draw_from_no_distribution_is_caught(draw):
+    assert verdicts(watched(lambda: draw().cpu())) == [("eager-would-raise", "here", "trace")]
+
+
+def test_rounding_that_cancels_only_without_fusion_is_quiet():
+    def program():
+        a, b = randn(64), randn(64)
+        product = a * b
+        (a.neg() * b + product).cpu()
+
+    assert_clean(watched(program))
+
+
+def test_a_variance_that_cancels_on_the_device_is_lost_precision():
+    def program():
+        F.layer_norm(randn(3, 16) + 1000, [16]).cpu()  # here
+
+    assert verdicts(watched(program)) == [("lost-precision", "here", "compiler")]

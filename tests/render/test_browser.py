@@ -1,0 +1,257 @@
+"""The HTML report in real Chromium. Every test also requires a silent console and no request but for the file."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import lazyir
+from lazyir.findings import Coverage, Finding, Label, Report, Unchecked
+from lazyir.ir import Source
+from tests.graphs import BAD, GOOD, ROOT, data, lazy
+from tests.render.chromium import launch
+from tests.render.models import MARKUP, buried_fault, located, save_file, scoped, training_step
+
+pytestmark = pytest.mark.browser
+sync_api = pytest.importorskip("playwright.sync_api")
+expect = sync_api.expect
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_api.sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a view, or a page of HTML."""
+    path, trouble, pages = tmp_path / "report.html", [], []
+
+    def open_page(view, **options):
+        path.write_text(view, encoding="utf-8") if isinstance(view, str) else view.save(path)
+        page = browser.new_page(viewport={"width": 1400, "height": 860}, **options)
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or trouble.append(r.url))
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.context.close()
+    assert trouble == []
+
+
+def box(page, name):
+    return page.locator(f'.box[aria-label^="{name} "], .box[aria-label="{name}"]')
+
+
+def search(page, text):
+    page.keyboard.press("/")
+    page.keyboard.type(text)
+    page.keyboard.press("Enter")
+
+
+def test_it_opens_on_the_fault(visit):
+    page = visit(lazyir.show(lazyir.load(BAD)))
+    expect(page.locator(".card.current")).to_contain_text("update-before-resize")
+    expect(page.locator(".box.error")).to_contain_text(re.compile("%6 as_strided_view_update.*error"))
+    expect(page.locator(".link.path")).to_have_count(4)
+    states = [cell.get_attribute("aria-label") for cell in page.locator(".cell").all()]
+    assert states == ["written", "written", "dropped", "written", "written", "padded"]
+
+
+def test_a_node_shows_its_attributes_and_its_line(visit):
+    page = visit(lazyir.show(lazyir.load(BAD)))
+    box(page, "%7").click()
+    inspector = page.locator("#inspector")
+    expect(inspector.locator("h2")).to_have_text("%7 aten::as_strided")
+    for text in ("garbled name: aten::argmax", "storage_offset", "line 9", BAD.read_text().splitlines()[8]):
+        expect(inspector).to_contain_text(text)
+    inspector.get_by_role("button", name="%6").click()
+    expect(page.locator(".box.selected")).to_contain_text("%6")
+
+
+def test_a_line_of_a_finding_leads_to_its_node_and_outwards(visit):
+    page = visit(lazyir.show(lazyir.parse(buried_fault())))
+    page.locator(".card.current .labels button").first.click()
+    expect(page.locator("#inspector h2")).to_have_text("%41 aten::resize")
+    page.get_by_text("Show it in the whole graph").click()
+    expect(page.locator(".box.selected")).to_contain_text("%41")
+    page.locator("#trail button").first.click()
+    expect(page.locator(".box.error")).to_have_count(1)
+
+
+def test_groups_open_and_close(visit):
+    page = visit(lazyir.show(lazyir.parse(training_step(6, scoped))))
+    for name in ("encoder:", "block.3", "dense"):
+        box(page, name).click()
+    expect(page.locator("#trail button")).to_have_text(["Whole graph", re.compile("^encoder"), "block.3", "dense"])
+    expect(page.locator(".box.node .title")).to_have_text(["mm", "tanh"])
+    box(page, "to gate").click()
+    expect(page.locator("#trail [aria-current]")).to_have_text("gate")
+    page.locator("#trail button").first.click()
+    expect(box(page, "encoder:")).to_be_visible()
+
+
+def test_search_finds_a_node_deep_in_a_large_graph(visit):
+    page = visit(lazyir.show(lazyir.parse(training_step(200, located))))
+    search(page, "%604")
+    expect(page.locator(".box.selected")).to_contain_text("%604 tanh")
+    expect(page.locator(".box.selected")).to_be_in_viewport()
+    expect(page.locator("#inspector")).to_contain_text("model.py:10 in dense")
+    page.fill("#search", "sigmoid model.py:20")
+    expect(page.locator("#matches .count")).to_contain_text("200 matches")
+    page.fill("#search", "no such thing")
+    expect(page.locator("#matches")).to_have_text("0 matches")
+
+
+def test_a_folded_node_is_found_in_its_user(visit):
+    page = visit(lazyir.show(lazyir.load(BAD)))
+    search(page, "3")
+    expect(page.locator("#inspector h2")).to_have_text("%3 prim::Constant")
+    expect(page.locator(".box.selected")).to_contain_text("%5")
+
+
+def test_the_keyboard_alone_is_enough(visit):
+    page = visit(lazyir.show(lazyir.parse(training_step(6, scoped))))
+    focused = page.locator(".box:focus")
+    for _ in range(40):
+        if not focused.count():
+            page.keyboard.press("Tab")
+    page.keyboard.press("ArrowDown")
+    expect(focused).to_contain_text("encoder")
+    for _ in range(4):
+        page.keyboard.press("Enter")
+    expect(page.locator("#inspector h2")).to_have_text("%3 aten::mm")
+    page.keyboard.press("Escape")
+    expect(page.locator("#inspector")).to_be_hidden()
+    page.keyboard.press("Escape")
+    expect(focused).to_contain_text("dense")
+    page.keyboard.press("Backspace")
+    expect(page.locator("#trail [aria-current]")).to_have_text("dense")
+
+
+def test_pan_and_zoom(visit):
+    page = visit(lazyir.show(lazyir.load(BAD)))
+    start = box(page, "%6").bounding_box()
+    page.mouse.move(start["x"] + 20, start["y"] + 20)
+    page.mouse.down()
+    page.mouse.move(start["x"] + 70, start["y"] + 50, steps=3)
+    page.mouse.up()
+    assert box(page, "%6").bounding_box()["x"] == pytest.approx(start["x"] + 50, abs=1)
+    expect(page.locator("#inspector")).to_be_hidden()
+    page.keyboard.press("+")
+    assert box(page, "%6").bounding_box()["width"] == pytest.approx(1.25 * start["width"], rel=0.02)
+    page.click("#fit")
+    assert box(page, "%6").bounding_box() == pytest.approx(start, abs=3)
+
+
+def test_words_stay_inside_their_boxes(visit):
+    for subject in (lazyir.load(BAD), lazyir.parse(training_step(12))):
+        page = visit(lazyir.show(subject))
+        excess = "b => b.getBBox().width - b.querySelector('.ring').getBBox().width"
+        assert max(page.eval_on_selector_all(".box", f"all => all.map({excess})")) < 4
+
+
+def test_nan_is_coloured_named_and_searchable(visit):
+    graph = lazy(data("f32[3]{0}"), "f32[3]{0} aten::neg(%0)", "f32[3]{0} aten::sqrt(%1)", "f32[3]{0} aten::neg(%2)")
+    page = visit(lazyir.show(graph, {0: np.float32([-4, -16, 1])}))
+    expect(page.locator(".box:has(.health)")).to_have_text([re.compile("%2.*NaN"), re.compile("%3.*NaN")])
+    coloured = box(page, "%3").locator(".face").evaluate("e => getComputedStyle(e).fill")
+    page.select_option("#colouring", "errors")
+    expect(box(page, "%3").locator(".face")).not_to_have_css("fill", coloured)
+    page.fill("#search", "nan")
+    page.keyboard.press("Enter")
+    expect(page.locator("#inspector tr")).to_have_text(["elements3", "min2", "max4", "mean3", "NaN1", "Inf0"])
+
+
+def test_a_timeline_leads_to_each_change(visit):
+    page = visit(lazyir.show(lazyir.parse(save_file(8, 8, 5, 3))))
+    expect(page.locator(".tick")).to_have_class([re.compile(s) for s in ("compiled", "cached", *["recompiled"] * 2)])
+    expect(page.locator(".caption")).to_have_text(["before: graph 0", "after: graph 2"])
+    page.locator(".tick").last.click()
+    expect(page.locator(".caption").last).to_have_text("after: graph 3")
+    expect(page.locator(".box.changed").last).to_contain_text("→ f32[3,4]")
+
+
+def test_a_diff_lists_its_changes(visit):
+    page = visit(lazyir.show(lazyir.diff(lazyir.load(GOOD), lazyir.load(BAD))))
+    expect(page.locator(".box.changed")).to_have_count(12)
+    page.locator(".labels button").first.click()
+    expect(page.locator("#inspector .callout")).to_contain_text("s64[3] → s64[2]")
+
+
+def test_a_nested_computation_opens_from_its_caller(visit):
+    page = visit(lazyir.show(lazyir.load(ROOT / "samples/nan_loss.hlo")))
+    search(page, "reduce.7")
+    page.locator("#inspector").get_by_role("button", name="%MaxComputation.3").click()
+    expect(page.locator(".box")).to_contain_text(["%maximum.6"])
+
+
+def test_light_and_dark(visit):
+    view = lazyir.show(lazyir.load(BAD))
+    expect(visit(view, color_scheme="light").locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+    page = visit(view, color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(23, 27, 35)")
+    page.click("#theme")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_markup_stays_text(visit):
+    graph = lazyir.parse(training_step(3))[0]
+    source = Source(MARKUP, 1, MARKUP)
+    scope = "<i onmouseover=alert(1)>"
+    nodes = [
+        n._replace(op=MARKUP, scope=scope, source=source, text=MARKUP) if n.op == "aten::mm" else n for n in graph.nodes
+    ]
+    graph = replace(graph, nodes=tuple(nodes), file=MARKUP)
+    finding = Finding(MARKUP, "error", MARKUP, (Label("%3", MARKUP, 5, MARKUP),), (MARKUP,), MARKUP, MARKUP, 0, source)
+    page = visit(lazyir.show(Report((finding,), (Unchecked(MARKUP, MARKUP),), graphs=(graph,))))
+    expect(page.locator(".message")).to_have_text(MARKUP)
+    search(page, "onerror")
+    expect(page.locator("#inspector h2")).to_have_text(f"%3 {MARKUP}")
+    expect(page.locator("#inspector")).to_contain_text(scope)
+    assert page.title() == f"lazyir: {MARKUP}"
+    expect(page.locator("img, i")).to_have_count(0)
+
+
+def test_a_watch_report_without_graphs_shows_its_findings_in_full(visit):
+    source = Source("train.py", 12)
+    findings = [Finding("nan", "warning", f"case {n}", remedy=f"remedy {n}", source=source) for n in range(2)]
+    page = visit(lazyir.show(Report(tuple(findings), coverage=Coverage(140, 2))))
+    expect(page.get_by_text("remedy 1")).to_be_visible()
+    expect(page.locator("#findings")).to_contain_text("140 results compared")
+    expect(page.locator("main")).to_be_hidden()
+
+
+def test_without_scripts_the_page_shows_the_findings_and_the_picture(visit):
+    page = visit(lazyir.show(lazyir.load(BAD)), java_script_enabled=False)
+    expect(page.locator(".remedy").first).to_be_visible()
+    assert page.locator("main img").bounding_box()["height"] > 400
+
+
+def notebook_page():
+    outputs = [lazyir.show(lazyir.load(path))._repr_mimebundle_()["text/html"] for path in (BAD, GOOD)]
+    return '<!DOCTYPE html><meta charset="utf-8">' + "".join(outputs)
+
+
+def test_several_views_in_one_notebook_work_apart(visit):
+    page = visit(notebook_page())
+    bad, good = (page.frame_locator("iframe").nth(n) for n in range(2))
+    box(bad, "%6").click()
+    expect(bad.locator("#inspector")).to_be_visible()
+    expect(box(good, "%6")).to_be_visible()
+    expect(good.locator("#inspector")).to_be_hidden()
+    expect(page.locator("img:visible")).to_have_count(0)
+
+
+def test_a_notebook_that_runs_no_scripts_shows_the_pictures(visit):
+    page = visit(notebook_page(), java_script_enabled=False)
+    assert [image.bounding_box()["height"] > 300 for image in page.locator("img").all()] == [True, True]
+    assert not page.locator("iframe").first.is_visible()
