@@ -75,8 +75,8 @@ def steps():
 
     block(nullcontext(), 0, WARM_UP)
     return [
-        compare("checked", 8, {"every": 1}, rounds=6, skipped=0, count=4, checks=[4]),
-        compare("only watched", 1.25, {}, rounds=10, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
+        compare("checked", 4, {"every": 1}, rounds=6, skipped=0, count=4, checks=[4]),
+        compare("only watched", 1.10, {}, rounds=10, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
         compare("outside the range", 1.02, {"steps": range(9, 10)}, rounds=60, skipped=0, count=1, checks=[0]),
     ]
 

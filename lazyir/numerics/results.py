@@ -3,50 +3,56 @@
 import numpy as np
 
 from lazyir.numerics.difference import errors
-from lazyir.numerics.elements import TINY, epsilon_of, norm, outside, spread, taken, typical
+from lazyir.numerics.elements import epsilon_of, norm, outside, spread, taken, typical
 from lazyir.ops.dtypes import Array
 
 _SMALL_PART = 0.05
 
 
 class Dispute:
-    """The elements of a result that are more than `relative` off, less those that other runs have explained."""
+    """Which elements of a result are more than `relative` off, and not yet explained by another run of the graph.
 
-    def __init__(self, actual: Array, computed: Array, relative: float) -> None:
-        self._where = outside(actual, computed, relative)
-        self._gap = errors(taken(actual, self._where), taken(computed, self._where))
-        self._is_float = bool(epsilon_of(computed))
-        self._whole = norm(computed) if self._is_float and self._where.size else float(computed.size)
-        self._excess = self._gap
-        if self._is_float and self._where.size:
-            sizes = np.nan_to_num(errors(taken(computed, self._where), np.zeros(())), posinf=0)
-            self._excess = self._gap - relative * (sizes + typical(computed)) - TINY
+    A step has as many disputes as parameters, so it keeps one bit for each element, and is shown the values each time.
+    """
 
-    def __bool__(self) -> bool:
-        return bool(self._where.size)
+    def __init__(self, relative: float) -> None:
+        self._relative = relative
+        self._open: Array | None = None
+        """Packed; None before the first run."""
+        self.is_settled = False
 
-    @property
-    def is_small(self) -> bool:
-        """Whether what is left is a small part of the whole, as when a few elements took another branch."""
-        with np.errstate(over="ignore"):
-            size = np.linalg.norm(self._gap) if self._is_float else self._gap.size
-        return bool(size <= _SMALL_PART * self._whole)
-
-    def allow_rounding(self, computed: Array, other: Array, margin: float) -> None:
+    def allow_rounding(self, actual: Array, computed: Array, other: Array, margin: float) -> None:
         """Excuse what lies within `margin` times the distance to `other`, a run that rounds in another way.
 
         Rounding errors are random, so in floats the farthest that any element moves counts for all.
         """
-        moved = errors(taken(computed, self._where), taken(other, self._where))
-        if self._is_float:
-            moved = np.maximum(moved, spread(computed, other))
-        self._keep(self._excess > margin * moved)
+        reach = margin * spread(computed, other) if epsilon_of(computed) else 0.0
+        where = outside(actual, computed, self._relative, self._relative * typical(computed) + reach)
+        if self._open is not None:
+            where = where[np.unpackbits(self._open)[where] > 0]
+        gap, moved = (errors(taken(x, where), taken(computed, where)) for x in (actual, other))
+        self._leave_open(where[gap > margin * moved], computed.size)
 
-    def allow_tipping(self, computed: Array, other: Array, margin: float) -> None:
-        """Excuse the elements that change in `other`, a run in which near decisions tip, by about as much."""
-        moved = errors(taken(computed, self._where), taken(other, self._where))
-        reach = np.maximum(moved, spread(computed, other)) if self._is_float else np.inf
-        self._keep((moved == 0) | (self._excess > margin * reach))
+    def allow_tipping(self, actual: Array, computed: Array, other: Array, margin: float) -> None:
+        """Excuse only the elements that change in `other`, a run in which near decisions tip, and by about as much."""
+        where = self._where(computed.size)
+        gap, moved = (errors(taken(x, where), taken(computed, where)) for x in (actual, other))
+        reach = np.maximum(moved, spread(computed, other)) if epsilon_of(computed) else np.inf
+        self._leave_open(where[(moved == 0) | (gap > margin * reach)], computed.size)
 
-    def _keep(self, kept: Array) -> None:
-        self._where, self._gap, self._excess = self._where[kept], self._gap[kept], self._excess[kept]
+    def is_small(self, actual: Array, computed: Array) -> bool:
+        """Whether what is left is a small part of the whole, as when a few elements took another branch."""
+        where = self._where(computed.size)
+        if not epsilon_of(computed):
+            return where.size <= _SMALL_PART * computed.size
+        with np.errstate(over="ignore"):
+            distance = np.linalg.norm(errors(taken(actual, where), taken(computed, where)))
+        return bool(distance <= _SMALL_PART * norm(computed))
+
+    def _where(self, size: int) -> Array:
+        return np.flatnonzero(np.unpackbits(self._open)) if self._open is not None else np.arange(size)
+
+    def _leave_open(self, where: Array, size: int) -> None:
+        mask = np.zeros(size, bool)
+        mask[where] = True
+        self._open, self.is_settled = np.packbits(mask), not where.size

@@ -18,6 +18,8 @@ from lazyir.oracle.records import Execution, Incomparable, Reason
 from lazyir.oracle.reference import ReferenceGraph
 from lazyir.oracle.store import Source, loaded
 
+_Allowance = Callable[[Dispute, Array, Array, Array, float], None]
+
 
 class Result(NamedTuple):
     """One result on both sides."""
@@ -83,32 +85,31 @@ def judge_results(
 ) -> Verdict:
     """Judge the steps `doubtful`, each computed from the inputs and from the `device`'s values of the other steps."""
     epsilons = graph.rounding.narrowest(stop=device)
-    disputes: dict[int, tuple[Result, Dispute]] = {}
+    results: dict[int, Result] = {}
+    disputes: dict[int, Dispute] = {}
 
     def begin(step: int, value: Array) -> None:
         ours, graphs = Result(step, device[step], value).arrays()
-        if dispute := Dispute(ours, graphs, _relative(epsilons[step], strict)):
-            disputes[step] = Result(step, device[step], graph.plan.store.hold(graphs)), dispute
+        if not close(ours, graphs, relative := _relative(epsilons[step], strict)):
+            results[step], disputes[step] = Result(step, device[step], graph.plan.store.hold(graphs)), Dispute(relative)
 
-    def allow(how: Callable[[Dispute, Array, Array, float], None], margin: float, step: int, other: Array) -> None:
-        result, dispute = disputes[step]
-        computed = loaded(result.interpreted)
-        how(dispute, computed, other if epsilon_of(computed) else convert(other, computed.dtype), margin)
-        if not dispute:
-            del disputes[step]
+    def allow(how: _Allowance, margin: float, step: int, other: Array) -> None:
+        ours, graphs = results[step].arrays()
+        how(disputes[step], ours, graphs, other if epsilon_of(ours) else convert(other, ours.dtype), margin)
+        if disputes[step].is_settled:
+            del results[step], disputes[step]
 
-    def rerun(
-        variants: Iterable[Variant], how: Callable[[Dispute, Array, Array, float], None], steps: set[int]
-    ) -> None:
+    def rerun(variants: Iterable[Variant], how: _Allowance, steps: set[int]) -> None:
         for variant in variants:
-            if wanted := steps & disputes.keys():
+            if wanted := steps & results.keys():
                 graph.run(wanted, device, partial(allow, how, variant.margin), variant, listeners)
 
     graph.run(list(doubtful), device, begin, listeners=listeners)
-    rerun(graph.rounding.variants(tpu), Dispute.allow_rounding, set(disputes))
-    small = {step for step, (_, dispute) in disputes.items() if step in graph.rounding.tipped and dispute.is_small}
+    rerun(graph.rounding.variants(tpu), Dispute.allow_rounding, set(results))
+    tippable = (step for step in results if step in graph.rounding.tipped)
+    small = {step for step in tippable if disputes[step].is_small(*results[step].arrays())}
     rerun(graph.rounding.tippings(), Dispute.allow_tipping, small)
-    return Verdict(disputes[min(disputes)][0] if disputes else None, not small <= disputes.keys())
+    return Verdict(results[min(results)] if results else None, not small <= results.keys())
 
 
 def agree(actual: Array, expected: Array) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import tempfile
 import threading
 import weakref
@@ -17,6 +19,9 @@ SMALL = 1 << 16
 """An array of fewer bytes is not worth keeping track of."""
 _RESIDENT = 256 << 20
 """So many bytes may stay in memory, besides two of the largest array."""
+_TRIM_EVERY = 256 << 20
+_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+"""glibc keeps what each thread frees in a heap of its own, which over a large step adds up to more than the model."""
 
 
 class Deferred:
@@ -74,6 +79,8 @@ class Store:
         self._free: defaultdict[int, list[int]] = defaultdict(list)
         """The places in the file that can be written again, by size."""
         self._end = 0
+        self._untrimmed = 0
+        """The bytes that have come through since freed memory was last given back to the system."""
 
     def hold(self, value: Any) -> Any:
         """`value`, or a `Held` if it is an array that keeps much memory alive. OSError if the disk is full."""
@@ -96,9 +103,11 @@ class Store:
         return array
 
     def tidy(self) -> None:
-        """Give the file back if nothing is in it."""
+        """After a step that needed the file, give back the memory that is free, and the file if nothing is in it."""
         with self._lock:
             self._forget_dropped()
+            if self._file:
+                self._trim()
             if self._file and not self._extents:
                 self._file.close()
                 self._file, self._end = None, 0
@@ -118,6 +127,14 @@ class Store:
                 self._write(oldest)
                 oldest.array = None
             self._release(key)
+        self._untrimmed += array.nbytes
+        if self._file and self._untrimmed > _TRIM_EVERY:
+            self._trim()
+
+    def _trim(self) -> None:
+        self._untrimmed = 0
+        if _TRIM:
+            _TRIM(0)
 
     def _release(self, key: int) -> None:
         if entry := self._resident.pop(key, None):

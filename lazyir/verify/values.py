@@ -128,11 +128,12 @@ def _against_expected(trial: Trial, values: Sequence[Value], filled: Sequence[St
 
 def _is_rounding(trial: Trial, number: int, actual: Array, expected: Array) -> bool:
     """Whether some correct device, a TPU included, could have given `expected` as the result `number`."""
-    dispute = Dispute(expected, actual, slack(epsilon_of(actual, expected)))
+    dispute = Dispute(slack(epsilon_of(actual, expected)))
     for variant in Rounding(trial.program).variants(tpu=True):
-        if dispute:
-            dispute.allow_rounding(actual, _run_variant(trial, variant)[number], variant.margin)
-    return not dispute
+        dispute.allow_rounding(expected, actual, _run_variant(trial, variant)[number], variant.margin)
+        if dispute.is_settled:
+            return True
+    return False
 
 
 def _run_variant(trial: Trial, variant: Variant) -> list[Array]:

@@ -1,7 +1,13 @@
 """A failure of lazyir's own must not cost the program a call, repeat one, or become its exception."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
+
+_MARKS = re.compile(
+    r", scope=[^,]*\{lazyir[^,]*(, location=[^,]*)?|^Scope: .*\{lazyir.*\n|(?<=\nFrames:\n)(  .*\n)+", re.M
+)
+"""What torch-xla adds to an error about a node only because that was traced under a watch."""
 
 
 class DeviceFailed(BaseException):
@@ -44,6 +50,7 @@ class Attempt:
             raise failure.error from None
         except Exception as error:
             if self._raised:
+                error.args = tuple(_MARKS.sub("", x) if type(x) is str and "{lazyir" in x else x for x in error.args)
                 raise
             failed(error)
         return self.result if self._made else self()

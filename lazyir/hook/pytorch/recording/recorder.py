@@ -158,12 +158,12 @@ class Recorder:
             bases=bases,
         )
 
-    def finish(self, call: TorchCall, tensors: Sequence[torch.Tensor], **outcome: Any) -> TorchCall:
-        """`call` with its results `tensors`, with all that it changed, and with the fields `outcome`."""
+    def finish(self, call: TorchCall, tensors: Sequence[torch.Tensor], random: bool) -> TorchCall:
+        """`call` with its results `tensors`, and with all that it changed."""
         results, after = [self.registry.slot(tensor) for tensor in tensors], {}
         for slot, earlier in call.before.items():
             tensor = slot.tensor()
-            if tensor is None:
+            if tensor is None or (call.raised and slot not in call.written):  # A failed read can break its operand.
                 continue
             expected = slot in call.written or slot in results or (bool(call.written) and slot not in call.operands)
             if expected or earlier.source is None or self.device.is_pending(tensor):
@@ -181,7 +181,7 @@ class Recorder:
                 Family.join(call.written[0], operand)
         if self.schedule.varies:
             self._on_trial += after.values()
-        return replace(call, results=results, after=after, **outcome)
+        return replace(call, results=results, after=after, random=random)
 
     def tie(self, parameters: Mapping[str, torch.Tensor], site: Site) -> None:
         """Log that in eager PyTorch the first of `parameters`, which come by name, would be all of them."""

@@ -245,25 +245,23 @@ class Session:
         if call is None:
             self.reporter.skip(site, Reason("internal-error", "lazyir failed while recording it"), 1)
             return attempt()
-        result, raised = None, ""
+        result = None
         try:
             with scope:
                 result = attempt()
         except Exception as error:
-            raised = f"{type(error).__name__}: {first_line(error)}"
+            call = replace(call, raised=f"{type(error).__name__}: {first_line(error)}")
             raise
         except BaseException:  # Such as Ctrl-C, which leaves open whether the call has written.
-            about = about._replace(repeatable=False)
+            call = replace(call, about=about._replace(repeatable=False))
             raise
         finally:
             with self.reporter.guard("a call"), scope:
                 random = about.random or seed != device.seed()
-                call = self.recorder.finish(
-                    call, self.recorder.register(result), about=about, raised=raised, random=random
-                )
+                call = self.recorder.finish(call, self.recorder.register(result), random)
                 if about.writes and not call.outputs and isinstance(result, torch.Tensor):
                     call = replace(call, host=snapshot_of(result))
-                if entries and torch.is_grad_enabled() and not raised:
+                if entries and torch.is_grad_enabled() and not call.raised:
                     call = replace(call, derivative=self._autograd.follow(call, entries))
                     self._mid_step |= call.derivative is not None
                 self.recorder.log.append(call := self._finished(call, result))

@@ -21,6 +21,7 @@ from lazyir.hook.pytorch.xla import afresh
 from lazyir.hook.pytorch.xla.lowered import XlaModule
 from lazyir.ops.dtypes import Array
 from lazyir.oracle.records import Incomparable, Snapshot
+from lazyir.oracle.rules.wording import first_line
 from lazyir.oracle.store import Deferred
 
 _C = torch_xla._XLAC
@@ -63,7 +64,10 @@ def _read_ready(inner: torch.Tensor) -> Array:
         raise Incomparable("no-values", "torch-xla drops the imaginary part when it copies complex128 to the host")
     if _C._is_placecholder(inner):  # Reading it would abort the process.
         raise Incomparable("no-values", "it depends on a placeholder, or on a tensor whose buffer was donated")
-    return array_of(_C._xla_get_cpu_tensors([inner])[0])
+    try:
+        return array_of(_C._xla_get_cpu_tensors([inner])[0])
+    except RuntimeError as error:  # A graph that failed leaves its results with neither a node nor a buffer.
+        raise Incomparable("no-values", f"the device has no values for it: {first_line(error)}") from None
 
 
 def _has_node(inner: torch.Tensor) -> bool:
