@@ -11,7 +11,19 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from lazyir.numerics.difference import errors
-from lazyir.numerics.elements import FINEST, SINGLE, TINY, epsilon_of, largest, norm, outside, slack, taken, typical
+from lazyir.numerics.elements import (
+    FINEST,
+    SINGLE,
+    TINY,
+    epsilon_of,
+    equal,
+    largest,
+    norm,
+    outside,
+    sizes_of,
+    slack,
+    taken,
+)
 from lazyir.ops.dtypes import Array, convert
 
 Verdict = Literal["same", "slightly-imprecise", "undecided", "imprecise", "different"]
@@ -20,8 +32,7 @@ does so only in elements that hardly move the tensor as a whole. `undecided`: th
 
 _MARGIN = 8
 """How many times eager's own error the device's may be."""
-_SMALL_ELEMENTS = 0.1
-"""An element is not held to its own size if that is below the size of this share of its tensor."""
+_WIDEST_RANGE = 1000
 _STRAYS = 0.01
 """So small a share of a tensor's elements can exceed a randomly sampled allowance by chance."""
 _MOST_AT_ONCE = 1 << 22
@@ -50,8 +61,9 @@ class Reruns(Protocol):
 
 def judge(actual: Array, expected: Array, epsilon: float, operands: Sequence[Array], reruns: Reruns) -> Judgement:
     """Compare two results of one shape. `epsilon` is that of the narrowest float type that the call may compute in."""
-    relative = slack(epsilon) if epsilon_of(expected) else 0.0
-    floor = relative and relative * typical(expected, _SMALL_ELEMENTS)
+    if equal(actual, expected):
+        return Judgement("same")
+    relative, floor = (slack(epsilon), _floor(expected, epsilon)) if epsilon_of(expected) else (0.0, 0.0)
     failing = outside(actual, expected, relative, floor)
     if not failing.size:
         return Judgement("same")
@@ -69,6 +81,17 @@ def judge(actual: Array, expected: Array, epsilon: float, operands: Sequence[Arr
         else:
             offenders.append(doubt.inaccurate())
     return _by_weight(actual, expected, np.concatenate(offenders), epsilon, has_formula)
+
+
+def _floor(expected: Array, epsilon: float) -> float:
+    """The error that any element may have, however small it is.
+
+    An element is not held to its own size below that of the tensor's small ones. And a sum that cancels keeps the
+    rounding of its terms, which are accumulated in float32 or better and are about as big as the large elements. That
+    counts only up to a limit, so that huge values in one part of a tensor excuse nothing in another.
+    """
+    small, _, large = sizes_of(expected)
+    return max(slack(epsilon) * small, slack(min(epsilon, SINGLE)) * min(large, _WIDEST_RANGE * small))
 
 
 def _by_weight(actual: Array, expected: Array, offenders: Array, epsilon: float, has_formula: bool) -> Judgement:

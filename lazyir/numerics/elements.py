@@ -1,7 +1,7 @@
 """Compare arrays element by element, a slab at a time, so that no temporary is as large as a large tensor."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,14 +36,27 @@ def least_slack(epsilon: float) -> float:
     return slack(epsilon) / (8 if epsilon <= SINGLE else 2)
 
 
-def typical(x: Array, share: float = 0.5) -> float:
-    """The size that `share` of a sample of the elements stay below, apart from zeros, infinities and masks."""
+class Sizes(NamedTuple):
+    """Of a sample of a tensor's elements, apart from zeros, infinities and masks."""
+
+    small: float = 0.0
+    """The lowest decile."""
+    median: float = 0.0
+    large: float = 0.0
+    """The highest decile."""
+
+
+def sizes_of(x: Array) -> Sizes:
     sample = widen(x.flat[:: x.size // _SAMPLE | 1] if x.size else x)
     sample = sample[np.isfinite(sample) & (sample != 0)]
     if sample.dtype.kind == "f" and sample.max(initial=_MASKED) > _MASKED:
         sample = sample[sample > _MASKED]
-    sizes = np.sort(np.abs(sample))
-    return float(sizes[int((sizes.size - 1) * share)]) if sizes.size else 0.0
+    sizes, last = np.sort(np.abs(sample)), sample.size - 1
+    return Sizes(*sizes[[last // 10, last // 2, last * 9 // 10]].tolist()) if sample.size else Sizes()
+
+
+def typical(x: Array) -> float:
+    return sizes_of(x).median
 
 
 def largest(*arrays: Array) -> float:
@@ -74,7 +87,7 @@ def close(actual: Array, expected: Array, relative: float, absolute: float | Non
 
     `absolute` is by default `relative` to a typical element. Integers have to be equal.
     """
-    if _equal(actual, expected):
+    if equal(actual, expected):
         return True
     relative, absolute = _bounds(expected, relative, absolute)
     return all(_failing(ours, theirs, relative, absolute) is None for ours, theirs in slabs(actual, expected))
@@ -126,7 +139,7 @@ def _unmasked_sizes(x: Array) -> Iterator[Array]:
         yield np.abs(part[np.isfinite(part) & (part > _MASKED) if has_masks else np.isfinite(part)])
 
 
-def _equal(actual: Array, expected: Array) -> bool:
+def equal(actual: Array, expected: Array) -> bool:
     """Large arrays mostly need no pass: they are one piece of memory, or already differ in a few elements."""
     if actual.size > _SLAB:
         if actual.dtype == expected.dtype and actual.__array_interface__ == expected.__array_interface__:

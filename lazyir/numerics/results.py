@@ -3,10 +3,15 @@
 import numpy as np
 
 from lazyir.numerics.difference import errors
-from lazyir.numerics.elements import epsilon_of, norm, outside, spread, taken, typical
+from lazyir.numerics.elements import close, epsilon_of, equal, norm, outside, sizes_of, spread, taken
 from lazyir.ops.dtypes import Array
 
 _SMALL_PART = 0.05
+
+
+def is_near(actual: Array, computed: Array, relative: float) -> bool:
+    """Whether no element is more than `relative` off, beside itself and the result's large elements."""
+    return equal(actual, computed) or close(actual, computed, relative, relative * sizes_of(computed).large)
 
 
 class Dispute:
@@ -27,7 +32,7 @@ class Dispute:
         Rounding errors are random, so in floats the farthest that any element moves counts for all.
         """
         reach = margin * spread(computed, other) if epsilon_of(computed) else 0.0
-        where = outside(actual, computed, self._relative, self._relative * typical(computed) + reach)
+        where = outside(actual, computed, self._relative, self._relative * sizes_of(computed).large + reach)
         if self._open is not None:
             where = where[np.unpackbits(self._open)[where] > 0]
         gap, moved = (errors(taken(x, where), taken(computed, where)) for x in (actual, other))

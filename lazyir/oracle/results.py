@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from lazyir.interp.loop import Listener
 from lazyir.numerics.elements import close, epsilon_of, has_nan, least_slack, slack
-from lazyir.numerics.results import Dispute
+from lazyir.numerics.results import Dispute, is_near
 from lazyir.numerics.sensitivity import Variant, drift
 from lazyir.ops.dtypes import Array, convert
 from lazyir.oracle.records import Execution, Incomparable, Reason
@@ -60,7 +60,7 @@ class Comparison:
         if ours.shape != graphs.shape:
             return
         self.device[step] = device
-        if not close(ours, graphs, _relative(graph.plan.narrowest[step], self.strict)):
+        if not is_near(ours, graphs, _relative(graph.plan.narrowest[step], self.strict)):
             self.doubtful.append(step)
         if self.strict and not self.unequal and not close(ours, graphs, least_slack(epsilon_of(ours))):
             self.unequal = Result(step, ours, graphs)
@@ -90,7 +90,7 @@ def judge_results(
 
     def begin(step: int, value: Array) -> None:
         ours, graphs = Result(step, device[step], value).arrays()
-        if not close(ours, graphs, relative := _relative(epsilons[step], strict)):
+        if not is_near(ours, graphs, relative := _relative(epsilons[step], strict)):
             results[step], disputes[step] = Result(step, device[step], graph.plan.store.hold(graphs)), Dispute(relative)
 
     def allow(how: _Allowance, margin: float, step: int, other: Array) -> None:
