@@ -147,6 +147,8 @@ def equal(actual: Array, expected: Array) -> bool:
         few = slice(None, None, actual.size // _FEW | 1)
         if not np.array_equal(actual.flat[few], expected.flat[few]):
             return False
+        if actual.dtype == expected.dtype and actual.itemsize == 2:  # NumPy compares the bits ten times as fast.
+            actual, expected = actual.view(np.uint16), expected.view(np.uint16)
     return np.array_equal(actual, expected)
 
 

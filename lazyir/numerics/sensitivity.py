@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lazyir.interp.kernels import Kernel, Precision
-from lazyir.numerics.elements import epsilon_of, slack, typical
+from lazyir.numerics.elements import SINGLE, epsilon_of, slack, typical
 from lazyir.ops.dtypes import Array, compact, convert, is_complex, is_float, machine_epsilon, numpy_type, widen
 from lazyir.ops.program import Program, Step
 
@@ -17,6 +17,8 @@ RUNS = 6
 """How often a random perturbation is tried before an element counts as unexplained."""
 PRODUCT_EPSILON = {"cuda": 2.0**-10, "tpu": 2.0**-7}
 """Accelerators may round the operands of a product: CUDA to TF32, and a TPU to bfloat16."""
+NOTICEABLE = 2e-3
+"""Up to this relative error, the way in which XLA computes the variance of a norm counts as rounding."""
 _MARGIN = 8
 _JITTER = 2
 """In units of the last place."""
@@ -104,6 +106,8 @@ class Rounding:
             return kernel
         if step.reading.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
             return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
+        if step.reading.name == "batch-norm-training":
+            return lambda operands: [_with_cancelled_variance(step, operands, kernel(operands)[0], generator)]
         rounded = [ref.step in self.rounded for ref in step.args]
         return lambda operands: kernel(
             [_shaken(x, generator) if shake else x for x, shake in zip(operands, rounded, strict=True)]
@@ -179,6 +183,18 @@ def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> 
     running = np.maximum(np.abs(wide), np.sqrt(count) * typical(terms))
     error = epsilon_of(total) * np.sqrt(count) * running * generator.uniform(-1, 1, total.shape)
     return convert(np.asarray(wide + error), total.dtype)
+
+
+def _with_cancelled_variance(step: Step, operands: Any, results: Any, generator: np.random.Generator) -> Any:
+    """XLA takes a variance as `mean(x * x) - mean(x) ** 2`, which keeps the rounding of both terms."""
+    (x, _, offset), (normalised, mean, variance), attrs = map(widen, operands), map(widen, results), step.reading.attrs
+    spread = variance + attrs["epsilon"]
+    amplitude = np.minimum(SINGLE * np.sqrt(x.size / max(mean.size, 1)) * (1 + mean**2 / spread), NOTICEABLE)
+    error = amplitude * generator.uniform(-1, 1, mean.shape)
+    per_feature = [-1 if axis == attrs["feature_index"] else 1 for axis in range(x.ndim)]
+    shift = (normalised - offset.reshape(per_feature)) * (error / 2).reshape(per_feature).astype(normalised.dtype)
+    moved = normalised - shift, mean, variance + error * spread
+    return tuple(convert(np.asarray(new), old.dtype) for new, old in zip(moved, results, strict=True))
 
 
 def _shaken(value: Any, generator: np.random.Generator) -> Any:

@@ -13,6 +13,7 @@ from lazyir.ops.program import Step
 from lazyir.oracle.backend import Backend, Comparer, Module
 from lazyir.oracle.executions import ExecutionChecker
 from lazyir.oracle.history import History, KnownGraph
+from lazyir.oracle.locate import CancellingNorms
 from lazyir.oracle.nans import NanMonitor
 from lazyir.oracle.plan import Plan, kept
 from lazyir.oracle.records import Execution, Logged, Reason, Recording, Snapshot
@@ -216,7 +217,7 @@ class StepChecker:
                     comparison.take(graph, step.number, results[0], device)
 
         listeners = [Results(), *listeners]
-        graph.stream(batch.log, visit, listeners)
+        graph.stream(batch.log, visit, [*listeners, CancellingNorms(graph, self._scopes, reporter)])
         for comparison, (_, known), other in zip(comparisons, batch.executions, stale, strict=True):
             with reporter.guard("comparing with the device"):
                 self.executions.check(comparison, graph, lowered.module, known, other, listeners)

@@ -1,14 +1,15 @@
 """Locate a wrong result by compiling its reference graph afresh, which gives the device's value of every call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-
+from lazyir.interp.loop import Listener
 from lazyir.interp.memory import size_in_bytes
-from lazyir.numerics.elements import close
-from lazyir.numerics.sensitivity import Variant
+from lazyir.numerics.elements import close, largest
+from lazyir.numerics.sensitivity import NOTICEABLE, Variant
 from lazyir.ops.dtypes import Array
+from lazyir.ops.program import Step
 from lazyir.oracle.backend import Backend, Module
 from lazyir.oracle.plan import over_budget
 from lazyir.oracle.records import Evidence, Incomparable, Reason, Site
@@ -19,8 +20,8 @@ from lazyir.oracle.rules import device as rules
 from lazyir.oracle.scopes import Scopes
 from lazyir.oracle.store import Source, loaded
 
-_NOTICEABLE = 2e-3
-_CANCELS = 100
+_NORM = "batch-norm-training"
+_CANCELS, _WORTH_A_NOTE = 100, 1000
 """From this ratio of the squared mean to the variance on, the error of a norm exceeds what counts as rounding."""
 
 
@@ -98,7 +99,7 @@ class Locator:
             self._blame(
                 site, graph, call, "the graph was compiled afresh, and this call was given the device's own values"
             )
-        elif not close(*call.arrays(), _NOTICEABLE):
+        elif not close(*call.arrays(), NOTICEABLE):
             moment = Moment(graph.segment, call.step, graph.step)
             self._reporter.add(rules.cancelled_variance(site, *call.arrays()), at=moment)
 
@@ -108,12 +109,31 @@ class Locator:
         self._reporter.prove(evidence, graph, result.step, "this result")
 
 
+class CancellingNorms(Listener):
+    """Notes the norms whose variance the device cannot compute well. The interpreter shows them for free."""
+
+    def __init__(self, graph: ReferenceGraph, scopes: Scopes, reporter: Reporter) -> None:
+        self._graph, self._scopes, self._reporter = graph, scopes, reporter
+
+    def after(self, step: Step, operands: Sequence[Any], results: Sequence[Any]) -> None:
+        if step.reading.name == _NORM and type(results[0]) is tuple and step.reading.inputs[0].dtype == "f32":
+            ratio, site = _cancellation(step, results[0]), self._scopes.of(step.node)
+            if site and ratio > _WORTH_A_NOTE:
+                moment = Moment(self._graph.segment, step.number, self._graph.step)
+                self._reporter.add(rules.cancelling_variance(site, ratio), at=moment)
+
+
 def _variance_cancels(graph: ReferenceGraph, step: int, values: Mapping[int, Array]) -> bool:
     """Whether the call that ends at `step` normalises an operand whose variance is lost in its squared mean."""
     inside, _ = graph.plan.reach([step], lambda number: number == step or number not in values)
-    for norm in (part for part in inside if part.reading.name == "batch-norm-training"):
-        if computed := graph.compute([norm.number], values, Variant("float64")):
-            _, mean, variance = computed[0]
-            if np.any(mean**2 > _CANCELS * (variance + float(norm.node.attrs["epsilon"]))):
-                return True
+    for norm in (part for part in inside if part.reading.name == _NORM):
+        computed = graph.compute([norm.number], values, Variant("float64"))
+        if computed and _cancellation(norm, computed[0]) > _CANCELS:
+            return True
     return False
+
+
+def _cancellation(norm: Step, results: Sequence[Array]) -> float:
+    """The greatest ratio of a feature's squared mean to its variance."""
+    _, mean, variance = results
+    return largest(mean**2 / (variance + norm.reading.attrs["epsilon"]))

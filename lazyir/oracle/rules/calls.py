@@ -58,7 +58,8 @@ LOST_PRECISION = rule(
     the operands, or compute the call in a wider type.
 
     With the stage `compiler`, it is a batch, layer, group or instance norm. XLA computes their variance as
-    `mean(x * x) - mean(x) ** 2`, which cancels when the mean is large beside the spread.
+    `mean(x * x) - mean(x) ** 2`, which cancels when the mean is large beside the spread. That is a note until the
+    device's results are seen to be off.
     """,
 )
 OTHER_SUBGRADIENT = rule(

@@ -12,6 +12,8 @@ from lazyir.verify.rule import rule
 from lazyir.verify.rules import nan, stale_executable
 
 _SIDES = ("device", "graph")
+_CANCELS = "XLA computes the variance as mean(x * x) - mean(x) ** 2, which cancels"
+_CENTRE = "subtract the mean from the operand first"
 _REHASH = "make the two graphs differ in a way that is hashed, such as an operand's shape or an extra op"
 
 MISCOMPILED = rule(
@@ -48,9 +50,14 @@ def miscompiled(site: Site, device: Array, graph: Array, notes: Sequence[str] = 
 def cancelled_variance(site: Site, device: Array, graph: Array) -> Finding:
     lines, details = contrast(device, graph, _SIDES)
     message = f"{site} loses accuracy on the device, because its operand's mean is large beside its spread"
-    cause = "XLA computes the variance as mean(x * x) - mean(x) ** 2, which cancels"
-    remedy = "subtract the mean from the operand first"
-    return finding_at(site, LOST_PRECISION, message, *lines, cause, remedy=remedy, stage="compiler", details=details)
+    return finding_at(
+        site, LOST_PRECISION, message, *lines, _CANCELS, remedy=_CENTRE, stage="compiler", details=details
+    )
+
+
+def cancelling_variance(site: Site, ratio: float) -> Finding:
+    message = f"{site} can lose accuracy on the device: a feature's squared mean is {ratio:,.0f} times its variance"
+    return finding_at(site, LOST_PRECISION, message, _CANCELS, severity="note", remedy=_CENTRE, stage="compiler")
 
 
 def stale(site: Site, notes: Sequence[str], values: tuple[Array, Array] | None = None) -> Finding:
