@@ -18,6 +18,7 @@ from lazyir.numerics.elements import (
     epsilon_of,
     equal,
     largest,
+    least_slack,
     norm,
     outside,
     sizes_of,
@@ -90,8 +91,13 @@ def _floor(expected: Array, epsilon: float) -> float:
     rounding of its terms, which are accumulated in float32 or better and are about as big as the large elements. That
     counts only up to a limit, so that huge values in one part of a tensor excuse nothing in another.
     """
-    small, _, large = sizes_of(expected)
-    return max(slack(epsilon) * small, slack(min(epsilon, SINGLE)) * min(large, _WIDEST_RANGE * small))
+    small, median, large = sizes_of(expected)
+    accumulator = min(epsilon, SINGLE)
+    return max(
+        slack(epsilon) * small,
+        slack(accumulator) * min(large, _WIDEST_RANGE * small),
+        least_slack(accumulator) * min(large, _WIDEST_RANGE * median),  # The small elements may be pure rounding.
+    )
 
 
 def _by_weight(actual: Array, expected: Array, offenders: Array, epsilon: float, has_formula: bool) -> Judgement:

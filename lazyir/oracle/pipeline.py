@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 _WORTH_SENDING = 1 << 18
 """Work is handed over in bundles of this many elements, since waking a thread costs more than a small call."""
-_LEAD = 1 << 24
+_LEAD = 1 << 26
 """The interpreter waits once it is this many elements ahead."""
 _BLAS, _OPENMP = (ThreadpoolController().select(user_api=api) for api in ("blas", "openmp"))
 
