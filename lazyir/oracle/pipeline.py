@@ -4,16 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 _WORTH_SENDING = 1 << 18
 """Work is handed over in bundles of this many elements, since waking a thread costs more than a small call."""
-_LEAD = 1 << 26
+_LEAD = 1 << 24
 """The interpreter waits once it is this many elements ahead."""
-_BLAS, _OPENMP = (ThreadpoolController().select(user_api=api) for api in ("blas", "openmp"))
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 class Pipeline:
@@ -59,18 +58,12 @@ class Pipeline:
 
 @contextmanager
 def pipelined(work: Callable[[], None], lead: int = _LEAD) -> Iterator[Pipeline]:
-    """No work goes on after the block. Within it each side has half its threads, whose spinning would slow the other's.
-
-    OpenMP's limit belongs to the thread that sets it, and ends with that thread.
-    """
-    pool = ThreadPoolExecutor(1, "lazyir", partial(_OPENMP.limit, limits=_half(_OPENMP)))
-    with _BLAS.limit(limits=_half(_BLAS)):
+    """No work goes on after the block. Within it BLAS has half its threads, whose spinning would slow PyTorch's."""
+    pool = ThreadPoolExecutor(1, "lazyir")
+    threads = min([library["num_threads"] or 1 for library in _BLAS.info()], default=1)
+    with _BLAS.limit(limits=max(1, threads // 2)):
         try:
             yield (pipeline := Pipeline(work, lead, pool))
             pipeline.finish()
         finally:
             pool.shutdown(cancel_futures=True)
-
-
-def _half(libraries: ThreadpoolController) -> int:
-    return max(1, min([int(library["num_threads"] or 1) for library in libraries.info()], default=1) // 2)
