@@ -69,6 +69,12 @@ def differs(ours, eagers, tolerance):
     return False
 
 
+def moves(ours, eagers):
+    """Whether some result as a whole is over a tenth off, which rounding explains only if it is all cancellation."""
+    pairs = [(x.cdouble().nan_to_num(), y.cdouble().nan_to_num()) for x, y in zip(ours, eagers, strict=True)]
+    return any((x - y).norm() > 0.1 * y.norm() + 1e-4 for x, y in pairs)
+
+
 def cases(options):
     import torch
     from torch.testing._internal.common_methods_invocations import op_db
@@ -113,6 +119,10 @@ def work(options):
             ],
             "unchecked": [[entry.code, entry.reason] for entry in report.unchecked if entry.code != "results-not-seen"],
         }
+        if verdict["differs"] and not (verdict["alarms"] or verdict["raises"] or isinstance(eagers, Exception)):
+            seeds = "wrapper_set_seed" in getattr(getattr(op.op, "__code__", None), "co_names", ())
+            random = seeds or differs(outcome(op, mode, sample, "cpu", shapes), eagers, 0)
+            verdict["differs"] = not random and moves(ours, eagers)
         print(json.dumps({"case": name, **verdict}), flush=True)
 
 

@@ -18,7 +18,6 @@ from lazyir.numerics.elements import (
     epsilon_of,
     equal,
     largest,
-    least_slack,
     norm,
     outside,
     sizes_of,
@@ -91,13 +90,8 @@ def _floor(expected: Array, epsilon: float) -> float:
     rounding of its terms, which are accumulated in float32 or better and are about as big as the large elements. That
     counts only up to a limit, so that huge values in one part of a tensor excuse nothing in another.
     """
-    small, median, large = sizes_of(expected)
-    accumulator = min(epsilon, SINGLE)
-    return max(
-        slack(epsilon) * small,
-        slack(accumulator) * min(large, _WIDEST_RANGE * small),
-        least_slack(accumulator) * min(large, _WIDEST_RANGE * median),  # The small elements may be pure rounding.
-    )
+    small, _, large = sizes_of(expected)
+    return max(slack(epsilon) * small, slack(min(epsilon, SINGLE)) * min(large, _WIDEST_RANGE * small))
 
 
 def _by_weight(actual: Array, expected: Array, offenders: Array, epsilon: float, has_formula: bool) -> Judgement:

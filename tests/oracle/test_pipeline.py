@@ -3,15 +3,15 @@
 import threading
 
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
-from lazyir.oracle.pipeline import pipelined
+from lazyir.oracle.pipeline import _BLAS, pipelined
 
 MIB = 1 << 20
 
 
 def blas_threads():
-    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+    return [library["num_threads"] for library in _BLAS.info()]
 
 
 @pytest.mark.parametrize("size", [0, MIB // 12, 5 * MIB])

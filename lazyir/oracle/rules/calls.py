@@ -206,9 +206,10 @@ def _losses(ours: DType, eagers: DType) -> list[str]:
         return ["every value but 0 comes out as True"]
     losses = ["imaginary parts are dropped"] * (eagers.kind == "c" and ours.kind != "c")
     if ours.kind in "iu":
+        if eagers.kind not in "iu":
+            return [*losses, "fractions are dropped"]
         limits = np.iinfo(ours)
-        losses += ["fractions are dropped"] * (eagers.kind not in "iu")
-        return losses + [f"values outside {limits.min:,} to {limits.max:,} overflow"] * (not np.can_cast(eagers, ours))
+        return [f"values outside {limits.min:,} to {limits.max:,} overflow"] * (not np.can_cast(eagers, ours))
     info = float_info(ours)
     if eagers.kind in "iu":
         return [f"integers above {2 ** (info.nmant + 1):,} are rounded"] * (np.iinfo(eagers).bits > info.nmant)

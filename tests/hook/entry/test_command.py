@@ -128,3 +128,29 @@ def test_a_pipe_gets_one_report(tmp_path):
     write(tmp_path, "job.py", "")
     done = python(tmp_path, "-m", "lazyir", "watch", "--report", "/dev/stdout", "job.py")
     assert (done.returncode, json.loads(done.stdout)["coverage"]["compared"]) == (0, 0)
+
+
+NAN = "import torch, torch_xla\ntorch.tensor([-1.0]).to('xla').sqrt().cpu()"
+DRAW = "import torch, torch_xla\n(torch.randperm(5, device='xla') + 1).cpu()"
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize(
+    ("program", "options", "status", "code"),
+    [
+        (NAN, [], 0, None),
+        (NAN, ["--fail-on", "warning"], 1, None),
+        (NAN, ["--fail-on", "warning", "--ignore", "nan@job.py"], 0, None),
+        (NAN, ["--fail-on", "warning", "--ignore", "nan@other.py"], 1, None),
+        (NAN, ["--memory", "1"], 2, "nothing-compared"),
+        (DRAW, ["--min-coverage", "0.5"], 0, "random-draws"),
+        (DRAW, ["--min-coverage", "0.99"], 2, "low-coverage"),
+        (f"{NAN}; raise SystemExit(7)", ["--memory", "1"], 7, "over-budget"),
+    ],
+)
+def test_the_exit_status_is_the_verdict(tmp_path, program, options, status, code):
+    write(tmp_path, "job.py", program)
+    done = watch(tmp_path, *options, "job.py")
+    assert done.returncode == status, done.stderr
+    assert code is None or code in [entry["code"] for entry in report(tmp_path)["unchecked"]]
+    assert ("No verdict" in done.stderr) == (status in (2, 7))

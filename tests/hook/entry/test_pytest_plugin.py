@@ -98,3 +98,35 @@ def test_an_error_fails_its_test_and_no_other(tmp_path):
     ):
         assert text in done.stdout
     assert "lazyir failed" not in done.stdout
+
+
+VERDICTS = """
+import torch, torch_xla
+
+def test_on_the_cpu():
+    assert torch.ones(2).sum() == 2
+
+def test_nan():
+    torch.tensor([-1.0]).to("xla").sqrt().cpu()
+
+def test_half_compared():
+    (torch.randperm(5, device="xla") + 1).cpu()
+
+def test_nothing_compared():
+    torch.randperm(5, device="xla")
+"""
+
+
+@pytest.mark.xla
+@pytest.mark.parametrize(
+    ("options", "failed"),
+    [
+        ([], set()),
+        (["--lazyir-fail-on", "warning", "--lazyir-min-coverage", "0.9"], {"test_nan", "test_half_compared"}),
+        (["--lazyir-fail-on", "warning", "--lazyir-ignore", "nan@test_it.py"], set()),
+    ],
+)
+def test_a_test_without_a_verdict_fails(tmp_path, options, failed):
+    write(tmp_path, "test_it.py", VERDICTS)
+    done = forked(tmp_path, *PYTEST, "--lazyir", *options, **ALONE)
+    assert set(re.findall(r"^FAILED \S+::(\w+)", done.stdout, re.MULTILINE)) == {*failed, "test_nothing_compared"}
