@@ -24,7 +24,7 @@ from lazyir.ops.resolve import resolve
 from tests.ops.lazy.harness import record
 
 FORMS = ("lazy", "hlo")
-LEAST_SPEEDUP, MOST_TIME, MOST_MEMORY = 5, 2, 1.5
+LEAST_SPEEDUP, MOST_TIME, MOST_MEMORY = 20, 2, 1.5
 
 
 def seconds(function, repeats=1):

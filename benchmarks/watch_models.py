@@ -36,8 +36,7 @@ def language_model(name, device):
         tokens = torch.randint(model.config.vocab_size, (2, 32)).to(device)
         return model(tokens, labels=tokens).loss
 
-    optimizer = torch.optim.SGD if name == "distilgpt2" else torch.optim.AdamW  # AdamW would take 8 GiB or more.
-    return model, loss, optimizer(model.parameters(), 1e-4)
+    return model, loss, torch.optim.AdamW(model.parameters(), 1e-4)
 
 
 def image_model(device):

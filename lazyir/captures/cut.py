@@ -17,7 +17,7 @@ _NAME = re.compile(r"%?([\w.-]+)")
 
 
 def is_input(step: Step) -> bool:
-    return step.reading.name in INPUT_OPS
+    return step.resolved.name in INPUT_OPS
 
 
 def result_of(program: Program) -> Ref:
@@ -83,7 +83,7 @@ def cut(
         if (value := given[ref]) is not None:
             values[number] = convert(value, numpy_type(node.shape.dtype))
     for step in (program.steps[number] for number in sorted(kept)):
-        name, outputs = step.node.name if hlo else f"%{len(nodes)}", len(step.reading.outputs)
+        name, outputs = step.node.name if hlo else f"%{len(nodes)}", len(step.resolved.outputs)
         for output in range(outputs):
             names.setdefault(Ref(step.number, output), f"{name}.{output}" if outputs > 1 else name)
         operands = tuple(names[instead.get(arg, arg)] for arg in step.args)

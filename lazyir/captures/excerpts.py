@@ -41,7 +41,7 @@ def lazy_excerpt(
     pool = [*excerpt.inputs.values(), *values_at(hlo, further, known)]
 
     def choices(ref: Ref) -> Sequence[Array]:
-        if ref.step in twins and len(lazy.steps[ref.step].reading.outputs) == 1:
+        if ref.step in twins and len(lazy.steps[ref.step].resolved.outputs) == 1:
             return values_at(hlo, [twins[ref.step]], known)
         return list({x.tobytes(): x for x in pool if x.shape == lazy.shape_of(ref).dims}.values())
 

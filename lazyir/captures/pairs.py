@@ -34,7 +34,7 @@ def with_inputs_of(side: Program, results: Sequence[int], root: int, own: Graph,
     values = {step.number: side.graph.inputs[number] for number, step in side.inputs.items()}
     nodes = list(other.nodes)
     for a, b in walk(mine, theirs, [(mine.roots[0].number, theirs.roots[0].number)]):
-        if theirs.steps[b].reading.missing and nodes[b].op == "constant":  # Its text leaves out large constants.
+        if theirs.steps[b].resolved.missing and nodes[b].op == "constant":  # Its text leaves out large constants.
             nodes[b] = nodes[b]._replace(attrs=side.steps[twins[a]].node.attrs, text="")
     theirs = resolve(replace(other, nodes=tuple(nodes)))
     their_root = theirs.roots[0].args[list(results).index(root)]

@@ -23,7 +23,7 @@ def bypassed(graph: Graph) -> Graph:
     first: dict[object, Ref] = {}
     for step in program.steps:
         ref, args = Ref(step.number), tuple(instead.get(arg, arg) for arg in step.args)
-        if ref not in values or is_input(step) or len(step.reading.outputs) > 1:
+        if ref not in values or is_input(step) or len(step.resolved.outputs) > 1:
             continue
         alike = [arg for arg in args if arg in values and _identical(values[arg], values[ref])]
         if ref == result:
@@ -42,7 +42,7 @@ def folded(graph: Graph) -> Graph:
     values, result = _all_values(program), result_of(program)
     fixed: set[int] = set()
     for step in program.steps[: result.step]:
-        spread = step.reading.name in _SPREADS and is_input(program.steps[step.args[0].step])
+        spread = step.resolved.name in _SPREADS and is_input(program.steps[step.args[0].step])
         if spread or (not is_input(step) and all(arg.step in fixed for arg in step.args)):
             fixed.add(step.number)
     read = {arg for step in program.steps if step.number not in fixed for arg in step.args if arg.step in fixed}
@@ -74,11 +74,11 @@ def narrowed(graph: Graph, index: tuple[int, ...]) -> Graph:
         ref = Ref(step.number)
         if ref not in values:
             raise Unsupported(f"{step.node.name} is no array")
-        if step.reading.name in _RESHAPES and (
+        if step.resolved.name in _RESHAPES and (
             values[step.args[0]].size == 1 or values[step.args[0]].shape == values[ref].shape
         ):
             instead[ref] = instead.get(step.args[0], step.args[0])
-        elif step.reading.name in _RESHAPES or (not step.args and step.node.shape.rank):
+        elif step.resolved.name in _RESHAPES or (not step.args and step.node.shape.rank):
             inputs[ref] = values[ref]
     part = cut(program, [result], inputs, instead)
     again = resolve(part)
@@ -96,7 +96,9 @@ def picked(array: Array, dims: tuple[int, ...], index: tuple[int, ...]) -> Array
 
 
 def _all_values(program: Program) -> dict[Ref, Array]:
-    refs = [Ref(step.number, n) for step in program.steps for n, x in enumerate(step.reading.outputs) if not x.is_tuple]
+    refs = [
+        Ref(step.number, n) for step in program.steps for n, x in enumerate(step.resolved.outputs) if not x.is_tuple
+    ]
     return dict(zip(refs, values_at(program, refs), strict=True))
 
 

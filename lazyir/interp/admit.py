@@ -11,19 +11,19 @@ _LISTED = 12
 
 def admit(program: Program, steps: Sequence[Step], guess: bool) -> None:
     """Raise unless every one of `steps` can be run, and warn of each assumption that this takes."""
-    doubtful = [step for step in steps if not step.reading.certain]
+    doubtful = [step for step in steps if not step.resolved.certain]
     for step in doubtful:
         _refuse_problem(program, step)
-    unsettled = [step for step in doubtful if step.reading.missing]
+    unsettled = [step for step in doubtful if step.resolved.missing]
     blocked = [step for step in unsettled if not (guess and _guessable(step))]
     if blocked:
         raise Undetermined(_undetermined_message(program, blocked, guess), (step.node.name for step in blocked))
     for step in doubtful:
-        reading, place = step.reading, program.graph.place_of(step.node)
-        if reading.missing:
-            _warn(f"{place}: guessed {_settings(step, reading.missing)} for {reading.name}")
-        if reading.assumed:
-            _warn(f"{place}: assumed {_settings(step, reading.assumed)}, which no dump of {reading.name} prints")
+        resolved, place = step.resolved, program.graph.place_of(step.node)
+        if resolved.missing:
+            _warn(f"{place}: guessed {_settings(step, resolved.missing)} for {resolved.name}")
+        if resolved.assumed:
+            _warn(f"{place}: assumed {_settings(step, resolved.assumed)}, which no dump of {resolved.name} prints")
     numbers = {step.number for step in steps} if program.repairs else set()
     for repair in program.repairs:
         if repair.basis == "likely" and numbers.intersection(repair.steps):
@@ -31,7 +31,7 @@ def admit(program: Program, steps: Sequence[Step], guess: bool) -> None:
 
 
 def _refuse_problem(program: Program, step: Step) -> None:
-    problem = step.reading.problem
+    problem = step.resolved.problem
     if problem is None:
         return
     message = f"{program.graph.place_of(step.node)}: {problem.message}"
@@ -44,22 +44,22 @@ def _refuse_problem(program: Program, step: Step) -> None:
 
 
 def _guessable(step: Step) -> bool:
-    return all(name in step.reading.attrs for name in step.reading.missing)
+    return all(name in step.resolved.attrs for name in step.resolved.missing)
 
 
 def _settings(step: Step, names: Sequence[str]) -> str:
-    return ", ".join(f"{name}={step.reading.attrs[name]}" for name in names)
+    return ", ".join(f"{name}={step.resolved.attrs[name]}" for name in names)
 
 
 def _undetermined_message(program: Program, steps: Sequence[Step], guess: bool) -> str:
     lines = ["the dump does not fix the result:"]
     for step in steps[:_LISTED]:
-        lines.append(f"  {program.graph.place_of(step.node)} ({step.node.op}) lacks {', '.join(step.reading.missing)}")
+        lines.append(f"  {program.graph.place_of(step.node)} ({step.node.op}) lacks {', '.join(step.resolved.missing)}")
     if len(steps) > _LISTED:
         lines.append(f"  and {len(steps) - _LISTED} more nodes")
     first = steps[0]
-    lines += ["Ways out:", f"  - supply what is missing: --set '{first.node.name}.{first.reading.missing[0]}=...'"]
-    if "value" in first.reading.missing and first.node.shape.size > 1:
+    lines += ["Ways out:", f"  - supply what is missing: --set '{first.node.name}.{first.resolved.missing[0]}=...'"]
+    if "value" in first.resolved.missing and first.node.shape.size > 1:
         lines.append(f"  - give the constant as an input: --input '{first.node.name}=FILE.npy'")
     if program.graph.dialect == "lazy":
         lines.append("  - dump HLO, which has every setting: torch_xla._XLAC._get_xla_tensors_hlo(tensors)")

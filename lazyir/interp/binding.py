@@ -41,8 +41,8 @@ def bind(program: Program, inputs: Inputs, precision: Precision = "device") -> d
             raise InputError(f"{program.graph.place_of(program.steps[ref.step].node)} {error}") from None
     for ref in bound:
         step = program.steps[ref.step]
-        if any(Ref(ref.step, output) not in bound for output in range(len(step.reading.outputs))):
-            raise InputError(f"{program.graph.place_of(step.node)} has {len(step.reading.outputs)} outputs; give all")
+        if any(Ref(ref.step, output) not in bound for output in range(len(step.resolved.outputs))):
+            raise InputError(f"{program.graph.place_of(step.node)} has {len(step.resolved.outputs)} outputs; give all")
     return bound
 
 
@@ -91,8 +91,8 @@ def root_refs(program: Program) -> list[Ref]:
         last = program.steps[-1].node.name
         raise Undetermined(f"{graph.file or 'the graph'} marks no ROOT; name the values you want: --output '{last}'")
     for step in roots:
-        if len(step.reading.outputs) > 1:
-            name, count = step.node.name, len(step.reading.outputs)
+        if len(step.resolved.outputs) > 1:
+            name, count = step.node.name, len(step.resolved.outputs)
             message = f"is a root with {count} outputs, and the dump does not say which is the result"
             raise Undetermined(f"{graph.place_of(step.node)} {message}; name it: --output '{name}.0'", [name])
     hidden = set(range(len(roots))) - {step.node.root for step in roots}

@@ -66,7 +66,7 @@ def evaluate_replicas(
 def _run(machine: Machine, given: Mapping[Ref, Value], wanted: Sequence[Ref]) -> list[Value]:
     program, numbers = machine.program, {ref.step for ref in given}
     plan = machine.plan(wanted, numbers)
-    absent = [step.node for step, kernel, _, _ in plan if kernel and step.reading.name in INPUT_OPS]
+    absent = [step.node for step, kernel, _, _ in plan if kernel and step.resolved.name in INPUT_OPS]
     if absent:
         others = f"; nor have {', '.join(node.name for node in absent[1:9])}" if absent[1:] else ""
         raise InputError(

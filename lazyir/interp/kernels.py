@@ -1,4 +1,4 @@
-"""Turn a reading into a function from operand values to result values."""
+"""Turn a resolved op into a function from operand values to result values."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -9,7 +9,7 @@ import numpy as np
 from lazyir.ir import Graph, Shape
 from lazyir.ops.declare import Invalid, named
 from lazyir.ops.dtypes import convert, is_complex, is_float, numpy_type, shape_of, widen
-from lazyir.ops.program import Context, Reading
+from lazyir.ops.program import Context, ResolvedOp
 
 Precision = Literal["device", "float64", "tpu"]
 """`device`: the declared types. `float64`: every float in double precision. `tpu`: the declared types, with the
@@ -30,17 +30,19 @@ def at_precision(shape: Shape, precision: Precision) -> Shape:
     return shape.typed("f64" if is_float(shape.dtype) else "c128" if is_complex(shape.dtype) else shape.dtype)
 
 
-def bind_kernel(reading: Reading, out: Shape, graph: Graph, precision: Precision, ctx: Context, sized: bool) -> Kernel:
+def bind_kernel(
+    resolved: ResolvedOp, out: Shape, graph: Graph, precision: Precision, ctx: Context, sized: bool
+) -> Kernel:
     """With `sized` off, results may have any sizes: a scalar computation is being applied to whole arrays."""
-    form = reading.op
+    form = resolved.op
     assert form is not None
-    if form.misdeclared and reading.inferred:
-        out = reading.inferred
+    if form.misdeclared and resolved.inferred:
+        out = resolved.inferred
     out = at_precision(out, precision)
     function = form.kernel
-    keywords = named(function, {**reading.attrs, "out": out, "era": graph.era, "ctx": ctx})
-    narrow = form.widens and any(map(_is_narrow, reading.inputs)) and precision != "float64"
-    rounded = form.contracts if precision == "tpu" and _precision_is_default(reading) else ()
+    keywords = named(function, {**resolved.attrs, "out": out, "era": graph.era, "ctx": ctx})
+    narrow = form.widens and any(map(_is_narrow, resolved.inputs)) and precision != "float64"
+    rounded = form.contracts if precision == "tpu" and _precision_is_default(resolved) else ()
     finish = _finisher(out, sized)
     several = out.is_tuple and graph.dialect != "hlo"
 
@@ -52,7 +54,7 @@ def bind_kernel(reading: Reading, out: Shape, graph: Graph, precision: Precision
         result = finish(function(*operands, **keywords))
         return result if several else (result,)
 
-    return _once(kernel) if reading.name in _CONSTANTS and out.size <= 1 else kernel
+    return _once(kernel) if resolved.name in _CONSTANTS and out.size <= 1 else kernel
 
 
 def _once(kernel: Kernel) -> Kernel:
@@ -65,8 +67,8 @@ def _is_narrow(shape: Shape) -> bool:
     return is_float(shape.dtype) and shape.dtype not in ("f32", "f64")
 
 
-def _precision_is_default(reading: Reading) -> bool:
-    return "high" not in str(reading.attrs.get("operand_precision", "")).lower()
+def _precision_is_default(resolved: ResolvedOp) -> bool:
+    return "high" not in str(resolved.attrs.get("operand_precision", "")).lower()
 
 
 def _to_matrix_unit(x: Any) -> Any:

@@ -13,7 +13,7 @@ from lazyir.interp.kernels import Kernel, Precision, at_precision, bind_kernel
 from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.declare import TABLE, Invalid
 from lazyir.ops.dtypes import Array, convert, numpy_type
-from lazyir.ops.program import INPUT_OPS, Program, Reading, Ref, Step, Value
+from lazyir.ops.program import INPUT_OPS, Program, Ref, ResolvedOp, Step, Value
 
 _DEEPEST_CALL = 100
 
@@ -43,14 +43,14 @@ class Instruction(NamedTuple):
 def needed_steps(program: Program, wanted: Collection[Ref], given: Collection[int]) -> list[Step]:
     """The steps that `wanted` depends on, in order, without looking behind the steps `given`."""
     needed = {ref.step for ref in wanted}
-    lacking = any(reading.missing for reading in program.by_reading)
+    lacking = any(resolved.missing for resolved in program.by_resolved_op)
     steps = []
     for step in reversed(program.steps):
         if step.number in needed:
             if (
                 lacking
-                and step.reading.name not in INPUT_OPS
-                and not step.reading.problem
+                and step.resolved.name not in INPUT_OPS
+                and not step.resolved.problem
                 and (empty := _as_empty(step))
             ):
                 step = empty
@@ -65,8 +65,8 @@ def _as_empty(step: Step) -> Step | None:
     shape = step.node.shape
     if shape.is_tuple or shape.size:
         return None
-    reading = Reading("prim::Constant", (), (shape,), TABLE["prim::Constant"][0], {"value": "0"})
-    return step._replace(args=(), reading=reading)
+    resolved = ResolvedOp("prim::Constant", (), (shape,), TABLE["prim::Constant"][0], {"value": "0"})
+    return step._replace(args=(), resolved=resolved)
 
 
 class Machine:
@@ -88,7 +88,7 @@ class Machine:
         self.program, self.precision, self.guess, self.listeners = program, precision, guess, listeners
         self.replica, self.replicas, self._exchange = replica, replicas, exchange
         self._callees: dict[tuple[str, bool], tuple[list[Instruction], list[Ref], Ref]] = {}
-        self._kernels: dict[tuple[Reading, bool], Kernel] = {}
+        self._kernels: dict[tuple[ResolvedOp, bool], Kernel] = {}
         self._outermost: Step | None = None
         self._running = program
         self._callers: list[Program] = []
@@ -108,15 +108,15 @@ class Machine:
 
     def kernel(self, step: Step, sized: bool = True) -> Kernel:
         """What computes `step`. Unless it is `sized`, it takes and gives arrays of any sizes."""
-        key = step.reading, sized
+        key = step.resolved, sized
         if (kernel := self._kernels.get(key)) is None:
-            kernel = bind_kernel(step.reading, step.node.shape, self.program.graph, self.precision, self, sized)
+            kernel = bind_kernel(step.resolved, step.node.shape, self.program.graph, self.precision, self, sized)
             self._kernels[key] = kernel
         return kernel
 
     def _as_declared(self, ref: Ref, value: Any) -> Any:
         """The transfer from a device converts a result to the declared type, but keeps an imaginary part."""
-        form = self.program.steps[ref.step].reading.op
+        form = self.program.steps[ref.step].resolved.op
         if form is None or not form.misdeclared or isinstance(value, tuple) or np.iscomplexobj(value):
             return value
         return convert(value, numpy_type(at_precision(self.program.shape_of(ref), self.precision).dtype))
@@ -129,8 +129,8 @@ class Machine:
         alive = set(wanted)
         plan = []
         for step in reversed(steps):
-            number, _, args, reading = step
-            count = len(reading.outputs)
+            number, _, args, resolved = step
+            count = len(resolved.outputs)
             results = (Ref(number, 0),) if count == 1 else tuple([Ref(number, output) for output in range(count)])
             kernel = None if number in given else self.kernel(step, sized)
             args = args if kernel else ()
@@ -155,7 +155,7 @@ class Machine:
                     raise type(error)(message, error.nodes or [step.node.name]) from None
                 except (Invalid, InputError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError) as error:
                     place = program.graph.place_of(step.node)
-                    raise InputError(f"{place}: cannot run {step.reading.name}: {error}") from error
+                    raise InputError(f"{place}: cannot run {step.resolved.name}: {error}") from error
             for listener in listeners:
                 listener.after(step, operands, [values[ref] for ref in refs])
             del operands

@@ -12,7 +12,7 @@ from lazyir.interp.loop import Instruction
 from lazyir.interp.values import leaves
 from lazyir.ir import Shape
 from lazyir.ops.dtypes import Array, numpy_type
-from lazyir.ops.program import Program, Reading, Ref, Value
+from lazyir.ops.program import Program, Ref, ResolvedOp, Value
 
 _ALWAYS_FITS = 1 << 26
 _BROADCASTS = ("aten::expand", "aten::broadcast_tensors", "prim::Constant", "broadcast", "iota")
@@ -26,16 +26,16 @@ def size_in_bytes(shape: Shape) -> int:
 def live_set(plan: Sequence[Instruction], wanted: Collection[Ref], precision: Precision = "device") -> int:
     """The most bytes that the computed values occupy at once. A view is free, but keeps what it views alive."""
     wanted = set(wanted)
-    sizes: dict[Reading, tuple[bool, list[int]]] = {}
+    sizes: dict[ResolvedOp, tuple[bool, list[int]]] = {}
     storages: dict[Ref, Collection[Ref]] = {}
     bytes_of: dict[Ref, int] = {}
     holders: Counter[Ref] = Counter()
     live = peak = 0
     for step, kernel, refs, expired in plan:
-        reading = step.reading
-        if reading not in sizes:
-            sizes[reading] = _is_view(reading), [size_in_bytes(at_precision(s, precision)) for s in reading.outputs]
-        view, output_sizes = sizes[reading]
+        resolved = step.resolved
+        if resolved not in sizes:
+            sizes[resolved] = _is_view(resolved), [size_in_bytes(at_precision(s, precision)) for s in resolved.outputs]
+        view, output_sizes = sizes[resolved]
         for ref, size in zip(refs, output_sizes, strict=True) if kernel else ():
             if view:
                 storages[ref] = {storage for arg in step.args for storage in storages.get(arg, ())}
@@ -48,14 +48,14 @@ def live_set(plan: Sequence[Instruction], wanted: Collection[Ref], precision: Pr
         for storage in [storage for ref in expired for storage in storages.pop(ref, ())]:
             holders[storage] -= 1
             live -= 0 if holders[storage] else bytes_of[storage]
-    results = (sizes[step.reading][1][ref.output] for step, _, refs, _ in plan for ref in refs if ref in wanted)
+    results = (sizes[step.resolved][1][ref.output] for step, _, refs, _ in plan for ref in refs if ref in wanted)
     return max(peak, sum(results))  # The caller gets results whole, even those that are broadcasts.
 
 
 def is_small(plan: Sequence[Instruction]) -> bool:
     """Whether all its values together fit anywhere, which is quicker to tell than its live set."""
-    counts = Counter([instruction.step.reading for instruction in plan])
-    return sum(n * size_in_bytes(shape) for reading, n in counts.items() for shape in reading.outputs) <= _ALWAYS_FITS
+    counts = Counter([instruction.step.resolved for instruction in plan])
+    return sum(n * size_in_bytes(shape) for resolved, n in counts.items() for shape in resolved.outputs) <= _ALWAYS_FITS
 
 
 def detached(results: list[Value], given: Iterable[Value]) -> list[Array]:
@@ -75,11 +75,11 @@ def _owner(x: Array) -> Array:
     return x.base if isinstance(x.base, np.ndarray) else x
 
 
-def _is_view(reading: Reading) -> bool:
-    if reading.name in _BROADCASTS or reading.name in _REGROUPINGS:
+def _is_view(resolved: ResolvedOp) -> bool:
+    if resolved.name in _BROADCASTS or resolved.name in _REGROUPINGS:
         return True
-    moves = reading.op is not None and reading.op.moves and len(reading.inputs) == 1
-    return moves and all(shape.size <= reading.inputs[0].size for shape in reading.outputs)
+    moves = resolved.op is not None and resolved.op.moves and len(resolved.inputs) == 1
+    return moves and all(shape.size <= resolved.inputs[0].size for shape in resolved.outputs)
 
 
 def require_memory(program: Program, needed: int) -> None:

@@ -125,7 +125,7 @@ class NonFinite(Listener):
             return np.where((mark == _FINITE) | (mark == kept), value, np.asarray(_ORDINARY, value.dtype))
 
         machine.step = step
-        kernel = bind_kernel(step.reading, step.node.shape, machine.program.graph, machine.precision, machine, True)
+        kernel = bind_kernel(step.resolved, step.node.shape, machine.program.graph, machine.precision, machine, True)
         found = [~np.isfinite(widen(x)) for x in leaves(*kernel([clean(operand) for operand in operands]))]
         # A dynamic size can depend on the values that were replaced; then only the origin is known, not the place.
         return [x if x.shape == old.shape else old & x.any() for x, old in zip(found, like, strict=True)]
@@ -150,10 +150,10 @@ def _origin_numbers(marks: Marks) -> list[int]:
 
 def _writes_infinity(step: Step) -> bool:
     """Whether a setting of the step is infinite, as the `value` of a pad or a masked fill can be."""
-    return any(isinstance(value, float) and np.isinf(value) for value in step.reading.attrs.values())
+    return any(isinstance(value, float) and np.isinf(value) for value in step.resolved.attrs.values())
 
 
 def _deliberate(step: Step, x: Array) -> Array:
     """The infinities of a constant or a Python scalar, and the negative ones of an input, which is how masks come."""
-    written = x.ndim == 0 or step.reading.name in ("prim::Constant", "constant") or _writes_infinity(step)
+    written = x.ndim == 0 or step.resolved.name in ("prim::Constant", "constant") or _writes_infinity(step)
     return np.asarray(np.isinf(x) if written else x == -np.inf)

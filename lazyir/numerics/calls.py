@@ -15,6 +15,7 @@ from lazyir.numerics.elements import (
     FINEST,
     SINGLE,
     TINY,
+    close,
     epsilon_of,
     equal,
     largest,
@@ -69,13 +70,20 @@ def judge(actual: Array, expected: Array, epsilon: float, operands: Sequence[Arr
         return Judgement("same")
     if not epsilon_of(expected, *operands):
         return Judgement("different", failing)
+
+    def gross() -> float:
+        """An error that no rounding of these operands is likely to make."""
+        return float(np.sqrt(max(epsilon, FINEST)) * largest(expected, *operands))
+
     offenders, has_formula = [], True
     for start in range(0, failing.size, _MOST_AT_ONCE):
         where = failing[start : start + _MOST_AT_ONCE]
         doubt = _Doubt(taken(actual, where), taken(expected, where), where, epsilon, floor, reruns)
-        if doubt.exact is None or doubt.graph is None:
+        if doubt.exact is None:
+            return Judgement("undecided" if close(actual, expected, relative, gross()) else "different", failing)
+        if doubt.graph is None:
             has_formula = False
-            offenders.append(doubt.inaccurate(np.sqrt(epsilon) * largest(expected, *operands)))
+            offenders.append(doubt.inaccurate(gross()))
         elif (wrong := doubt.wrong_formula()).size:
             return Judgement("different", wrong)
         else:
@@ -139,8 +147,6 @@ class _Doubt:
         error = self._error
         if self.graph is not None:
             error = np.where(np.isfinite(self._reference), error, 0)
-        if self.exact is None:
-            return self._beyond(error, self._base, ())
         runs = self._reruns.eager_perturbed(self._where, slack(self._epsilon) / 4)
         moves = (np.minimum(_MARGIN / 2 * _finite(errors(run, self._reference)), most) for run in runs)
         return self._beyond(error, self._base + _MARGIN * self._own_error, moves)

@@ -86,7 +86,7 @@ class Rounding:
             yield Variant("device", partial(self._tipping, direction))
 
     def _deciding_operand(self, step: Step) -> int | None:
-        if step.reading.name in _JUMPS or not self.epsilons[step.number]:
+        if step.resolved.name in _JUMPS or not self.epsilons[step.number]:
             rounded = (n for n, ref in enumerate(step.args) if self.epsilons[ref.step] and ref.step in self.rounded)
             return next(rounded, None)
         return None
@@ -104,9 +104,9 @@ class Rounding:
         """
         if _only_copies(step, ("convert",)):
             return kernel
-        if step.reading.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
+        if step.resolved.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
             return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
-        if step.reading.name == "batch-norm-training":
+        if step.resolved.name == "batch-norm-training":
             return lambda operands: [_with_cancelled_variance(step, operands, kernel(operands)[0], generator)]
         rounded = [ref.step in self.rounded for ref in step.args]
         return lambda operands: kernel(
@@ -115,7 +115,7 @@ class Rounding:
 
     def _tipping(self, direction: int, step: Step, kernel: Kernel) -> Kernel:
         position = self._deciding_operand(step)
-        if position is None or step.reading.name.startswith("batch-norm"):
+        if position is None or step.resolved.name.startswith("batch-norm"):
             return kernel
 
         def shifted(operands: Any) -> Any:
@@ -168,7 +168,7 @@ def in_single_range(x: Array) -> Array:
 
 
 def _only_copies(step: Step, also: tuple[str, ...] = ()) -> bool:
-    return step.reading.name in also or bool(step.reading.op and step.reading.op.moves)
+    return step.resolved.name in also or bool(step.resolved.op and step.resolved.op.moves)
 
 
 @cache
@@ -187,7 +187,7 @@ def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> 
 
 def _with_cancelled_variance(step: Step, operands: Any, results: Any, generator: np.random.Generator) -> Any:
     """XLA takes a variance as `mean(x * x) - mean(x) ** 2`, which keeps the rounding of both terms."""
-    (x, _, offset), (normalised, mean, variance), attrs = map(widen, operands), map(widen, results), step.reading.attrs
+    (x, _, offset), (normalised, mean, variance), attrs = map(widen, operands), map(widen, results), step.resolved.attrs
     spread = variance + attrs["epsilon"]
     amplitude = np.minimum(SINGLE * np.sqrt(x.size / max(mean.size, 1)) * (1 + mean**2 / spread), NOTICEABLE)
     error = amplitude * generator.uniform(-1, 1, mean.shape)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lazyir.ir import Shape
 from lazyir.ops.lazy.sources import RANGE
-from lazyir.ops.program import Reading, Step
+from lazyir.ops.program import ResolvedOp, Step
 
 _CARRIERS = frozenset(("aten::expand", "aten::view", "aten::permute", "xla::cast"))
 """They pass a constant on to the node that gives it a meaning."""
@@ -46,19 +46,19 @@ _SEED_CHAIN = {"aten::mul": "214013", "aten::add": "2531011"}
 def read_constants(steps: Sequence[Step]) -> tuple[Step, ...]:
     """`steps`, with a better guess at each constant whose value is missing."""
     readers: dict[int, tuple[Step, int]] = {}
-    readings: dict[tuple[Reading, str | None], Reading] = {}
+    resolved_ops: dict[tuple[ResolvedOp, str | None], ResolvedOp] = {}
     result = list(steps)
     for step in reversed(steps):
-        number, _, args, reading = step
-        if reading.name == "prim::Constant" and "value" in reading.missing:
+        number, _, args, resolved = step
+        if resolved.name == "prim::Constant" and "value" in resolved.missing:
             reader, position = readers.get(number, (step, 0))
-            value = _likeliest(reading.outputs[0], reader, position)
-            if position == 0 and "accumulate" in reader.reading.missing:
+            value = _likeliest(resolved.outputs[0], reader, position)
+            if position == 0 and "accumulate" in reader.resolved.missing:
                 result[reader.number] = _accumulating(reader)
-            if (reading, value) not in readings:
-                readings[reading, value] = _with_value(reading, value)
-            result[number] = step._replace(reading=readings[reading, value])
-        elif reading.name in _CARRIERS and args:
+            if (resolved, value) not in resolved_ops:
+                resolved_ops[resolved, value] = _with_value(resolved, value)
+            result[number] = step._replace(resolved=resolved_ops[resolved, value])
+        elif resolved.name in _CARRIERS and args:
             if number in readers:
                 readers[args[0].step] = readers[number]
         else:
@@ -69,18 +69,18 @@ def read_constants(steps: Sequence[Step]) -> tuple[Step, ...]:
 
 def _accumulating(step: Step) -> Step:
     """An indexed write into a constant is likeliest the gradient of an embedding or of an index, which adds."""
-    return step._replace(reading=replace(step.reading, attrs={**step.reading.attrs, "accumulate": True}))
+    return step._replace(resolved=replace(step.resolved, attrs={**step.resolved.attrs, "accumulate": True}))
 
 
-def _with_value(reading: Reading, value: str | None) -> Reading:
+def _with_value(resolved: ResolvedOp, value: str | None) -> ResolvedOp:
     if value is None:
-        return replace(reading, attrs={"value": "1"}, missing=(), recovered=("value",))
-    return replace(reading, attrs={"value": value})
+        return replace(resolved, attrs={"value": "1"}, missing=(), recovered=("value",))
+    return replace(resolved, attrs={"value": value})
 
 
 def _likeliest(shape: Shape, reader: Step, position: int) -> str | None:
     """None where it is certainly 1: torch-xla itself supplies the third operand of the sigmoid's gradient."""
-    name, operands = reader.reading.name, reader.reading.inputs
+    name, operands = reader.resolved.name, reader.resolved.inputs
     if (name, position) == ("aten::sigmoid", 2):
         return None
     if shape.rank == 1 and shape.dtype == "s64" and (name, position) != ("aten::lt", 1):

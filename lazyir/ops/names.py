@@ -11,8 +11,8 @@ from typing import Literal
 
 from lazyir.ir import Graph
 from lazyir.ops.declare import TABLE
-from lazyir.ops.program import Reading, Repair, Step
-from lazyir.ops.reading import Signature, read
+from lazyir.ops.program import Repair, ResolvedOp, Step
+from lazyir.ops.resolve_node import Signature, read
 
 _NEIGHBOURHOOD = 4
 """PyTorch's table is roughly alphabetical; a shifted name lands within so many of our names of the true one."""
@@ -22,11 +22,11 @@ _SAME_WHEN_NOTHING_GROWS = frozenset(("aten::expand", "aten::resize"))
 
 @dataclass
 class _Suspect:
-    """Ill-formed nodes under one printed name, and for each op that fits them all, their readings as that op."""
+    """Ill-formed nodes under one printed name, and for each op that fits them all, the nodes resolved as that op."""
 
     printed: str
     steps: list[Step]
-    fits: dict[str, dict[Reading, Reading]]
+    fits: dict[str, dict[ResolvedOp, ResolvedOp]]
 
     @property
     def has_attributes(self) -> bool:
@@ -39,18 +39,18 @@ class _Suspect:
     @property
     def is_evidence(self) -> bool:
         """Whether these nodes show garbling by themselves. A wrong shape alone may as well be a real fault."""
-        problems = {step.reading.problem.kind for step in self.steps if step.reading.problem}
+        problems = {step.resolved.problem.kind for step in self.steps if step.resolved.problem}
         if self.has_attributes:  # An op that we lack may well have attributes as common as `dim`.
             return not problems.isdisjoint(_WRONG_SIGNATURE) and (self.printed in TABLE or len(self.fits) <= 2)
         return "unknown-op" in problems and not all(map(_keeps_size, self.steps))
 
 
 def repair_names(graph: Graph, steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], tuple[Repair, ...]]:
-    """`steps` with the readings of garbled nodes replaced. A well-formed node is left alone."""
+    """`steps` with the resolved ops of garbled nodes replaced. A well-formed node is left alone."""
     groups: dict[str, list[Step]] = {}
     for step in steps:
-        problem, name = step.reading.problem, step.node.op
-        if problem and problem.kind != "reference" and name == step.reading.name and not name.startswith("xla::"):
+        problem, name = step.resolved.problem, step.node.op
+        if problem and problem.kind != "reference" and name == step.resolved.name and not name.startswith("xla::"):
             groups.setdefault(name, []).append(step)
     suspects = [suspect for name, group in groups.items() for suspect in _suspects(graph, name, group)]
     if not any(suspect.is_evidence for suspect in suspects) and len({s.printed for s in suspects}) < 3:
@@ -59,29 +59,29 @@ def repair_names(graph: Graph, steps: tuple[Step, ...]) -> tuple[tuple[Step, ...
     for suspect in suspects:
         repair = _decide(suspect, [other for other in suspects if other.printed != suspect.printed], steps)
         repairs.append(repair)
-        readings = suspect.fits[repair.candidates[0]]
+        resolved_ops = suspect.fits[repair.candidates[0]]
         if repair.basis == "open":
-            readings = {old: _with_open_name(new) for old, new in readings.items()}
+            resolved_ops = {old: _with_open_name(new) for old, new in resolved_ops.items()}
         for step in suspect.steps:
-            repaired[step.number] = step._replace(reading=readings[step.reading])
+            repaired[step.number] = step._replace(resolved=resolved_ops[step.resolved])
     return tuple(repaired), tuple(repairs)
 
 
 def _suspects(graph: Graph, printed: str, steps: Sequence[Step]) -> list[_Suspect]:
     """One suspect for the name if some op fits all its nodes, as a shifted table implies; else one a signature."""
-    fits = {reading: _fits(graph, step) for reading, step in {step.reading: step for step in steps}.items()}
-    fits = {reading: found for reading, found in fits.items() if found}
+    fits = {resolved: _fits(graph, step) for resolved, step in {step.resolved: step for step in steps}.items()}
+    fits = {resolved: found for resolved, found in fits.items() if found}
     common = [name for name in next(iter(fits.values()), ()) if all(name in found for found in fits.values())]
     if common:
-        readings = {name: {old: found[name] for old, found in fits.items()} for name in common}
-        return [_Suspect(printed, [step for step in steps if step.reading in fits], readings)]
+        resolved_ops = {name: {old: found[name] for old, found in fits.items()} for name in common}
+        return [_Suspect(printed, [step for step in steps if step.resolved in fits], resolved_ops)]
     return [
-        _Suspect(printed, [step for step in steps if step.reading is old], {n: {old: new} for n, new in found.items()})
+        _Suspect(printed, [step for step in steps if step.resolved is old], {n: {old: new} for n, new in found.items()})
         for old, found in fits.items()
     ]
 
 
-def _fits(graph: Graph, step: Step) -> Mapping[str, Reading]:
+def _fits(graph: Graph, step: Step) -> Mapping[str, ResolvedOp]:
     """The node read as each other op of its namespace that it fits, nearest name first."""
     node, found = step.node, {}
     namespace = node.op.partition("::")[0] + "::"
@@ -93,10 +93,10 @@ def _fits(graph: Graph, step: Step) -> Mapping[str, Reading]:
         else:  # Shapes alone tell too little, except of a neighbour that only moves data.
             possible = any(form.moves for form in forms) and _are_neighbours(node.op, name)
         if possible:
-            reading = read(Signature(name, step.reading.inputs, node.shape, node.attrs, graph.dialect, graph.era, {}))
-            lacks = {*reading.missing, *reading.recovered} - {*reading.op.unprinted} if reading.op else ()
-            if reading.problem is None and not (node.attrs and lacks):
-                found[name] = reading
+            resolved = read(Signature(name, step.resolved.inputs, node.shape, node.attrs, graph.dialect, graph.era, {}))
+            lacks = {*resolved.missing, *resolved.recovered} - {*resolved.op.unprinted} if resolved.op else ()
+            if resolved.problem is None and not (node.attrs and lacks):
+                found[name] = resolved
     return dict(sorted(found.items(), key=lambda item: _nearness(node.op, item[0])))
 
 
@@ -131,12 +131,12 @@ def _decide(suspect: _Suspect, others: Sequence[_Suspect], steps: Sequence[Step]
     return repair(names[0], "open", f"{', '.join(names)} all have this signature")
 
 
-def _with_open_name(reading: Reading) -> Reading:
-    return replace(reading, attrs={**reading.attrs, "op": reading.name}, missing=("op", *reading.missing))
+def _with_open_name(resolved: ResolvedOp) -> ResolvedOp:
+    return replace(resolved, attrs={**resolved.attrs, "op": resolved.name}, missing=("op", *resolved.missing))
 
 
 def _keeps_size(step: Step) -> bool:
-    return all(shape.size == step.node.shape.size for shape in step.reading.inputs)
+    return all(shape.size == step.node.shape.size for shape in step.resolved.inputs)
 
 
 def _reads_scalar(step: Step, steps: Sequence[Step]) -> bool:

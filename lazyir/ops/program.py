@@ -34,7 +34,7 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ResolvedOp:
     """What a node means. Nodes that differ only in name and wiring share one, so work on it need be done only once."""
 
     name: str
@@ -68,8 +68,8 @@ class Step(NamedTuple):
     """Its index in `Program.steps` and in the graph's nodes."""
     node: Node
     args: tuple[Ref, ...]
-    """Always earlier steps. An operand that is none is left out, and the reading has a `reference` problem."""
-    reading: Reading
+    """Always earlier steps. An operand that is none is left out, and `resolved` has a `reference` problem."""
+    resolved: ResolvedOp
 
 
 class Repair(NamedTuple):
@@ -79,7 +79,7 @@ class Repair(NamedTuple):
     candidates: tuple[str, ...]
     """The ops that fit, likeliest first. The first is taken."""
     basis: Literal["certain", "likely", "open"]
-    """`likely` rests on evidence beyond the signature. With `open`, the readings list `op` as missing."""
+    """`likely` rests on evidence beyond the signature. With `open`, the resolved ops list `op` as missing."""
     reason: str
     steps: tuple[int, ...]
 
@@ -106,10 +106,10 @@ class Program:
 
     def name_of(self, ref: Ref) -> str:
         step = self.steps[ref.step]
-        return f"{step.node.name}.{ref.output}" if len(step.reading.outputs) > 1 else step.node.name
+        return f"{step.node.name}.{ref.output}" if len(step.resolved.outputs) > 1 else step.node.name
 
     def shape_of(self, ref: Ref) -> Shape:
-        return self.steps[ref.step].reading.outputs[ref.output]
+        return self.steps[ref.step].resolved.outputs[ref.output]
 
     def label(self, step: Step, remark: str) -> Label:
         return Label(step.node.name, remark, self.graph.line_of(step.node), step.node.text)
@@ -130,18 +130,18 @@ class Program:
         return found[::-1]
 
     @cached_property
-    def by_reading(self) -> Mapping[Reading, Sequence[Step]]:
-        """The steps of each distinct reading, in order."""
-        groups: dict[Reading, list[Step]] = {}
+    def by_resolved_op(self) -> Mapping[ResolvedOp, Sequence[Step]]:
+        """The steps of each distinct resolved op, in order."""
+        groups: dict[ResolvedOp, list[Step]] = {}
         for step in self.steps:
-            groups.setdefault(step.reading, []).append(step)
+            groups.setdefault(step.resolved, []).append(step)
         return groups
 
     @cached_property
     def _by_name(self) -> Mapping[str, Sequence[Step]]:
         groups: dict[str, list[Step]] = {}
-        for reading, steps in self.by_reading.items():
-            groups.setdefault(reading.name, []).extend(steps)
+        for resolved, steps in self.by_resolved_op.items():
+            groups.setdefault(resolved.name, []).extend(steps)
         return {name: sorted(steps, key=lambda step: step.number) for name, steps in groups.items()}
 
     @cached_property
@@ -163,7 +163,7 @@ class Program:
         """The inputs by key: the node's number in lazy IR, the parameter's number in HLO."""
         if self.graph.dialect == "hlo":
             steps = self.named("parameter")
-            return {step.reading.attrs["number"]: step for step in steps if "number" in step.reading.attrs}
+            return {step.resolved.attrs["number"]: step for step in steps if "number" in step.resolved.attrs}
         return {int(step.node.name[1:]): step for step in self.named(*INPUT_OPS)}
 
 
@@ -173,7 +173,7 @@ class Context(Protocol):
     replica: int
     replicas: int
     step: Step
-    """The step being run. Its reading has the declared types, where a float64 run has widened `out`."""
+    """The step being run. Its `resolved` has the declared types, where a float64 run has widened `out`."""
 
     def needs(self, output: int) -> bool:
         """Whether anything looks at this output of the step. If not, the kernel may give any array of its shape."""

@@ -1,4 +1,4 @@
-"""The one pass that every command shares: link operands and give each node its reading."""
+"""The one pass that every command shares: link operands and give each node its resolved op."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,15 +9,15 @@ from lazyir.ir import Graph, Shape
 from lazyir.ir.bulk import no_cycle_collection
 from lazyir.ops.constants import read_constants
 from lazyir.ops.names import repair_names
-from lazyir.ops.program import Problem, Program, Reading, Ref, Repair, Step
-from lazyir.ops.reading import Signature, read
+from lazyir.ops.program import Problem, Program, Ref, Repair, ResolvedOp, Step
+from lazyir.ops.resolve_node import Signature, read
 
 Supplied = Mapping[str, Mapping[str, str]]
 """Attributes that the user adds, as text, by node name: `{"%5": {"dim": "1"}}`. `op` replaces the op's name."""
 
 
 def resolve(graph: Graph, supplied: Supplied | None = None) -> Program:
-    """Understand `graph`. What is wrong or unknown in it goes into the readings, and raises nothing."""
+    """Understand `graph`. What is wrong or unknown in it goes into the resolved ops, and raises nothing."""
     return resolve_all([graph], supplied)[0]
 
 
@@ -41,19 +41,23 @@ def resolve_all(graphs: Sequence[Graph], supplied: Supplied | None = None) -> li
 
 def _resolve(graph: Graph, supplied: Supplied) -> Program:
     computations: dict[str, Program] = {}
-    readings: dict[Any, Reading] = {}
+    resolved_ops: dict[Any, ResolvedOp] = {}
     for name, computation in graph.computations.items():
-        computations[name] = Program(computation, *_link(computation, supplied, readings), computations=computations)
-    steps, refs = _link(graph, supplied, readings)
+        computations[name] = Program(
+            computation, *_link(computation, supplied, resolved_ops), computations=computations
+        )
+    steps, refs = _link(graph, supplied, resolved_ops)
     repairs: tuple[Repair, ...] = ()
-    if graph.dialect == "lazy" and any(reading.problem for reading in readings.values()):
+    if graph.dialect == "lazy" and any(resolved.problem for resolved in resolved_ops.values()):
         steps, repairs = repair_names(graph, steps)
-    if graph.dialect == "lazy" and any("value" in reading.missing for reading in readings.values()):
+    if graph.dialect == "lazy" and any("value" in resolved.missing for resolved in resolved_ops.values()):
         steps = read_constants(steps)
     return Program(graph, steps, refs, repairs, computations)
 
 
-def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tuple[tuple[Step, ...], dict[str, Ref]]:
+def _link(
+    graph: Graph, supplied: Supplied, resolved_ops: dict[Any, ResolvedOp]
+) -> tuple[tuple[Step, ...], dict[str, Ref]]:
     """The hottest loop of `check`. The parser shares equal shapes and attributes, so identity is a cheap key."""
     steps: list[Step] = []
     refs: dict[str, Ref] = {}
@@ -78,17 +82,17 @@ def _link(graph: Graph, supplied: Supplied, readings: dict[Any, Reading]) -> tup
         except KeyError as error:
             args = tuple(refs[operand] for operand in operands if operand in refs)
             signature = Signature(op, (), shape, attrs, graph.dialect, graph.era, {})
-            reading = signature.failed(Problem("reference", f"no earlier line defines {error.args[0]}"))
+            resolved = signature.failed(Problem("reference", f"no earlier line defines {error.args[0]}"))
         else:
             if supplied and name in supplied:
                 key += (name,)
             try:
-                reading = readings[key]
+                resolved = resolved_ops[key]
             except KeyError:
-                inputs = tuple((steps[step].reading.outputs or (shapes[step],))[output] for step, output in args)
+                inputs = tuple((steps[step].resolved.outputs or (shapes[step],))[output] for step, output in args)
                 signature = Signature(op, inputs, shape, attrs, graph.dialect, graph.era, supplied.get(name, {}))
-                reading = readings[key] = read(signature)
-        steps.append(new(Step, (number, node, args, reading)))
+                resolved = resolved_ops[key] = read(signature)
+        steps.append(new(Step, (number, node, args, resolved)))
         shapes.append(shape)
         refs[name] = new(Ref, (number, 0))
         if shape.elements and several_outputs:

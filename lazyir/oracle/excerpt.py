@@ -51,7 +51,7 @@ class Excerpt:
         for step in sorted(inner, key=lambda step: step.number):
             machine.step, operands = step, [np.broadcast_to(loaded(values[ref.step]), where.shape) for ref in step.args]
             with np.errstate(all="ignore"):
-                keeps = step.reading.name not in ELEMENTWISE
+                keeps = step.resolved.name not in ELEMENTWISE
                 values[step.number] = operands[0] if keeps else machine.kernel(step, sized=False)(operands)[0]
         return np.asarray(loaded(values[self._result]))
 
@@ -96,10 +96,10 @@ def follows_from_drift(actual: Array, expected: Array, operands: Iterable[Snapsh
 
 def _is_elementwise(step: Step, dims: tuple[int, ...]) -> bool:
     """Whether each element of `step` follows from the same element of its operands, or from scalars."""
-    name, operands = step.reading.name, step.reading.inputs
-    if step.node.shape.is_tuple or step.node.shape.dims != dims or not step.reading.certain:
+    name, operands = step.resolved.name, step.resolved.inputs
+    if step.node.shape.is_tuple or step.node.shape.dims != dims or not step.resolved.certain:
         return False
     if name in ("reshape", "broadcast"):
-        axes = list(step.reading.attrs.get("dimensions", ()))
+        axes = list(step.resolved.attrs.get("dimensions", ()))
         return operands[0].dims == dims and axes == sorted(axes)
     return name in ELEMENTWISE and name != "bitcast-convert"

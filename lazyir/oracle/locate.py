@@ -91,7 +91,7 @@ class Locator:
     def _first_wrong_call(self, graph: ReferenceGraph, fresh: Mapping[int, Array]) -> Result | None:
         """Each call is interpreted from the device's values of the earlier ones, so no rounding has room to grow."""
         tpu = self._backend.hardware() != "CPU"
-        random = graph.rounding.downstream(lambda step: tpu and step.reading.name.startswith("rng"), stop=fresh)
+        random = graph.rounding.downstream(lambda step: tpu and step.resolved.name.startswith("rng"), stop=fresh)
         return judge_results(graph, fresh, fresh.keys() - random - graph.plan.given, tpu).wrong
 
     def _blame_call(self, site: Site, graph: ReferenceGraph, call: Result, fresh: Mapping[int, Array]) -> None:
@@ -116,7 +116,7 @@ class CancellingNorms(Listener):
         self._graph, self._scopes, self._reporter = graph, scopes, reporter
 
     def after(self, step: Step, operands: Sequence[Any], results: Sequence[Any]) -> None:
-        if step.reading.name == _NORM and type(results[0]) is tuple and step.reading.inputs[0].dtype == "f32":
+        if step.resolved.name == _NORM and type(results[0]) is tuple and step.resolved.inputs[0].dtype == "f32":
             ratio, site = _cancellation(step, results[0]), self._scopes.of(step.node)
             if site and ratio > _WORTH_A_NOTE:
                 moment = Moment(self._graph.segment, step.number, self._graph.step)
@@ -126,7 +126,7 @@ class CancellingNorms(Listener):
 def _variance_cancels(graph: ReferenceGraph, step: int, values: Mapping[int, Array]) -> bool:
     """Whether the call that ends at `step` normalises an operand whose variance is lost in its squared mean."""
     inside, _ = graph.plan.reach([step], lambda number: number == step or number not in values)
-    for norm in (part for part in inside if part.reading.name == _NORM):
+    for norm in (part for part in inside if part.resolved.name == _NORM):
         computed = graph.compute([norm.number], values, Variant("float64"))
         if computed and _cancellation(norm, computed[0]) > _CANCELS:
             return True
@@ -136,4 +136,4 @@ def _variance_cancels(graph: ReferenceGraph, step: int, values: Mapping[int, Arr
 def _cancellation(norm: Step, results: Sequence[Array]) -> float:
     """The greatest ratio of a feature's squared mean to its variance."""
     _, mean, variance = results
-    return largest(mean**2 / (variance + norm.reading.attrs["epsilon"]))
+    return largest(mean**2 / (variance + norm.resolved.attrs["epsilon"]))

@@ -90,7 +90,7 @@ class NanMonitor:
 
     def _report(self, run_at: Site, graph: ReferenceGraph, origin: Origin, made: Finding) -> None:
         step = origin.step
-        inherited = step.reading.name == "parameter"
+        inherited = step.resolved.name == "parameter"
         if inherited and self.sighting:  # It is older than this step, which could only say that it was given one.
             return self.conclude()
         if inherited and self._traced:

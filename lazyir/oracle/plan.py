@@ -28,7 +28,7 @@ class Plan:
         self.outputs = [ref.step for root in self.program.roots for ref in root.args]
         self.obstacles: dict[int, Reason] = {}
         """The steps that cannot be run."""
-        for steps in self.program.by_reading.values():
+        for steps in self.program.by_resolved_op.values():
             if obstacle := _obstacle(steps[0], budget, replicas):
                 self.obstacles |= dict.fromkeys((step.number for step in steps), obstacle)
         self.given = {*self.obstacles, *(step.number for step in self.program.inputs.values())}
@@ -121,13 +121,13 @@ def over_budget(size: int) -> Reason:
 
 
 def _obstacle(step: Step, budget: int, replicas: int) -> Reason | None:
-    reading, op = step.reading, step.node.op
-    if reading.problem:
-        return Reason("not-interpreted", f"lazyir cannot interpret `{op}`: {reading.problem.message}")
-    if not reading.certain:
-        setting = (*reading.missing, *reading.assumed)[0]
+    resolved, op = step.resolved, step.node.op
+    if resolved.problem:
+        return Reason("not-interpreted", f"lazyir cannot interpret `{op}`: {resolved.problem.message}")
+    if not resolved.certain:
+        setting = (*resolved.missing, *resolved.assumed)[0]
         return Reason("not-interpreted", f"this release of torch-xla does not give the {setting} of a `{op}`")
-    if replicas > 1 and reading.name in _COLLECTIVES:
+    if replicas > 1 and resolved.name in _COLLECTIVES:
         return Reason("no-values", f"`{op}` needs the values of the other replicas")
     size = 2 * size_in_bytes(step.node.shape)
     return over_budget(size) if size > budget and step.node.root is None else None

@@ -51,7 +51,7 @@ def node_box(sheet: Sheet, node: int, marks: Marks, folded: Container[int]) -> B
     sizes = ("size", f"({', '.join(map(str, step.node.shape.dims))})") if step.node.attrs else None
     settings = ("=".join(pair) for pair in step.node.attrs.items() if pair[0] not in _DULL_ATTRIBUTES and pair != sizes)
     lines = [Line("detail", clipped(" ".join([step.node.shape.brief(), *settings])))]
-    if step.reading.name != step.node.op:
+    if step.resolved.name != step.node.op:
         lines.append(Line("faint", clipped(f"printed as {step.node.op}")))
     if inside := [_folded_text(sheet, operand) for operand in sheet.operands[node] if operand in folded]:
         lines.append(Line("faint", clipped(f"with {', '.join(inside)}")))

@@ -13,7 +13,7 @@ def to_networkx(program: Program) -> networkx.MultiDiGraph:
         node = step.node
         exported.add_node(
             node.name,
-            op=step.reading.name,
+            op=step.resolved.name,
             printed_op=node.op,
             shape=node.shape.brief(),
             attrs=dict(node.attrs),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lazyir.escape import printable
 from lazyir.findings import Finding
 from lazyir.ir import Graph
-from lazyir.ops.program import Reading, Step
+from lazyir.ops.program import ResolvedOp, Step
 from lazyir.render.atlas import Atlas, Topic
 from lazyir.render.boxes import group_title
 from lazyir.render.groups import Group
@@ -140,12 +140,12 @@ class PageData:
     def _sheet_json(self, outline: Outline) -> dict[str, Any]:
         sheet, numbers = outline.sheet, self._group_numbers
         marks = self._atlas.marks(sheet.graph)
-        meanings: dict[Reading, int] = {}
+        meanings: dict[ResolvedOp, int] = {}
         examples: list[Step] = []
         places: dict[tuple[str, str], int] = {}
         nodes = []
         for node, step in enumerate(sheet.steps):
-            if meanings.setdefault(step.reading, len(meanings)) == len(examples):
+            if meanings.setdefault(step.resolved, len(meanings)) == len(examples):
                 examples.append(step)
             source = step.node.source
             place = (
@@ -155,7 +155,7 @@ class PageData:
             nodes.append(
                 [
                     printable(step.node.name),
-                    meanings[step.reading],
+                    meanings[step.resolved],
                     places.setdefault(place, len(places)),
                     sheet.operands[node],
                     -1 if node in outline.folded else numbers[outline.parent[node]],
@@ -190,15 +190,15 @@ class PageData:
 
 
 def _meaning_json(step: Step) -> dict[str, Any]:
-    reading = step.reading
+    resolved = step.resolved
     attributes = [(name, text, "") for name, text in step.node.attrs.items()]
-    attributes += ((name, str(reading.attrs.get(name)), "implied by the shapes") for name in reading.recovered)
-    attributes += ((name, str(reading.attrs.get(name)), "assumed: never printed") for name in reading.assumed)
-    attributes += ((name, "", "not in the dump") for name in reading.missing)
+    attributes += ((name, str(resolved.attrs.get(name)), "implied by the shapes") for name in resolved.recovered)
+    attributes += ((name, str(resolved.attrs.get(name)), "assumed: never printed") for name in resolved.assumed)
+    attributes += ((name, "", "not in the dump") for name in resolved.missing)
     return {
-        "op": printable(reading.name),
-        "printed": printable(step.node.op) if step.node.op != reading.name else "",
+        "op": printable(resolved.name),
+        "printed": printable(step.node.op) if step.node.op != resolved.name else "",
         "shape": printable(step.node.shape.brief()),
         "attributes": [[printable(text[:_LONGEST_LINE]) for text in attribute] for attribute in attributes],
-        "problem": printable(reading.problem.message) if reading.problem else "",
+        "problem": printable(resolved.problem.message) if resolved.problem else "",
     }

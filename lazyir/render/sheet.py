@@ -45,7 +45,7 @@ class Sheet:
             self.steps += part.steps
             self.operands += ([start + ref.step for ref in step.args] for step in part.steps)
             self.spans[name] = range(start, len(self.steps))
-        self.ops = [step.reading.name.rpartition("::")[2] for step in self.steps]
+        self.ops = [step.resolved.name.rpartition("::")[2] for step in self.steps]
         """True names, without their namespace."""
         self.users: list[list[int]] = [[] for _ in self.steps]
         for node, operands in enumerate(self.operands):
@@ -60,7 +60,7 @@ class Sheet:
         return self.graph.line_of(self.steps[node].node)
 
     def is_input(self, node: int) -> bool:
-        return self.steps[node].reading.name in INPUT_OPS
+        return self.steps[node].resolved.name in INPUT_OPS
 
     def is_result(self, node: int) -> bool:
         return self.steps[node].node.root is not None

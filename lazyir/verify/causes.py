@@ -233,13 +233,13 @@ def _unprinted(old: Outline, new: Outline) -> _Explanation:
 
 def _hides(step: Step) -> str:
     """What the line of `step` leaves open, if anything, of that which the hash covers."""
-    reading, node = step.reading, step.node
-    unprinted = (*reading.missing, *reading.assumed, *(name for name in reading.recovered if name in _OFTEN_IDLE))
-    if names := [name for name in unprinted if name not in UNHASHED.get(reading.name, ())]:
+    resolved, node = step.resolved, step.node
+    unprinted = (*resolved.missing, *resolved.assumed, *(name for name in resolved.recovered if name in _OFTEN_IDLE))
+    if names := [name for name in unprinted if name not in UNHASHED.get(resolved.name, ())]:
         return " or ".join(f"`{name}`" for name in names)
     if node.op in CONSTANT_OPS and "." in node.attrs.get("value", ""):
         return "the later digits of `value`"
-    return "the settings" if reading.op is None and node.operands and not node.attrs else ""
+    return "the settings" if resolved.op is None and node.operands and not node.attrs else ""
 
 
 def _remarks(changes: Sequence[Change]) -> Culprits:

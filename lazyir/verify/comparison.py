@@ -70,7 +70,7 @@ def explained(diff: Diff, *outlines: Outline) -> Comparison:
 def _caveat(*graphs: Graph) -> str:
     if any(graph.truncated or graph.damage for graph in graphs):
         return "a graph is incomplete, so nodes may seem to be added or removed"
-    if any(reading.missing for graph in graphs for reading in resolve(graph).by_reading):
+    if any(resolved.missing for graph in graphs for resolved in resolve(graph).by_resolved_op):
         return "some attributes or constants are not printed, and could differ"
     return ""
 

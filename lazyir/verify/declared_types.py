@@ -1,7 +1,7 @@
 """Find the nodes whose printed element type may not be that of their tensor."""
 
 from lazyir.ops.dtypes import is_complex, is_float, is_integer
-from lazyir.ops.program import Program, Reading
+from lazyir.ops.program import Program, ResolvedOp
 
 _NORMS = ("aten::native_batch_norm", "aten::native_batch_norm_backward")
 _CASTS = ("xla::cast", "convert")
@@ -10,27 +10,27 @@ _CASTS = ("xla::cast", "convert")
 def doubtful_types(program: Program) -> set[int]:
     """The steps to which torch-xla may give another type than PyTorch, and all that follow from them before a cast."""
     is_old = program.graph.dialect == "lazy" and program.graph.era != "2.2+"
-    readings = [r for r in program.by_reading if r.name not in _CASTS and r.outputs]
-    origins = [r for r in readings if _widens(r) or (is_old and _may_stand_for_floats(r))]
-    doubtful = {step.number for reading in origins for step in program.by_reading[reading]}
+    resolved_ops = [r for r in program.by_resolved_op if r.name not in _CASTS and r.outputs]
+    origins = [r for r in resolved_ops if _widens(r) or (is_old and _may_stand_for_floats(r))]
+    doubtful = {step.number for resolved in origins for step in program.by_resolved_op[resolved]}
     for step in program.steps[min(doubtful, default=len(program.steps)) :]:
-        if step.reading.name not in _CASTS and any(ref.step in doubtful for ref in step.args):
+        if step.resolved.name not in _CASTS and any(ref.step in doubtful for ref in step.args):
             doubtful.add(step.number)
     return doubtful
 
 
-def _widens(reading: Reading) -> bool:
+def _widens(resolved: ResolvedOp) -> bool:
     """In PyTorch neither a scalar nor the parameters of a norm widen a tensor of its own category."""
-    result = reading.outputs[0].dtype
+    result = resolved.outputs[0].dtype
     category = is_float if is_float(result) else is_integer
-    deciding = reading.inputs[:1] if reading.name in _NORMS else reading.inputs
+    deciding = resolved.inputs[:1] if resolved.name in _NORMS else resolved.inputs
     types = {shape.dtype for shape in deciding if shape.rank and category(shape.dtype)}
-    is_promoted = reading.name in _NORMS or any(shape.dtype == result for shape in reading.inputs)
+    is_promoted = resolved.name in _NORMS or any(shape.dtype == result for shape in resolved.inputs)
     return category(result) and is_promoted and bool(types) and result not in types
 
 
-def _may_stand_for_floats(reading: Reading) -> bool:
+def _may_stand_for_floats(resolved: ResolvedOp) -> bool:
     """Before 2.2 a float that was computed from integers may print their type."""
-    result = reading.outputs[0].dtype
-    computes = bool(reading.inputs) and not (reading.op and reading.op.moves)
+    result = resolved.outputs[0].dtype
+    computes = bool(resolved.inputs) and not (resolved.op and resolved.op.moves)
     return computes and not (is_float(result) or is_complex(result))

@@ -9,7 +9,7 @@ from lazyir.ops.program import Program, Step
 
 def _product(_: Program, step: Step) -> str:
     """Widths are not compared: HLO mixes them wherever a norm or a scalar has widened one side."""
-    a, b = step.reading.inputs
+    a, b = step.resolved.inputs
     if (is_float(a.dtype) or is_complex(a.dtype)) == (is_float(b.dtype) or is_complex(b.dtype)):
         return ""
     return f"expected both operands to have the same dtype, but got: {torch_name(a)} != {torch_name(b)}"
@@ -17,7 +17,7 @@ def _product(_: Program, step: Step) -> str:
 
 def _scatter(_: Program, step: Step) -> str:
     """`index_copy` and `index_add` write along one dimension, and always whole slices."""
-    attrs, x, updates = step.reading.attrs, step.reading.inputs[0], step.reading.inputs[-1]
+    attrs, x, updates = step.resolved.attrs, step.resolved.inputs[0], step.resolved.inputs[-1]
     along = attrs["scatter_dims_to_operand_dims"]
     if len(along) != 1 or attrs["inserted_window_dims"] != along or attrs["input_batching_dims"]:
         return ""
@@ -33,12 +33,12 @@ def _scatter(_: Program, step: Step) -> str:
 def _pool(program: Program, step: Step) -> str:
     """Only the metadata tells a pool's own padding from an `F.pad` before it."""
     pad = program.steps[step.args[0].step]
-    is_own = pad.reading.name == "pad" and pad.reading.certain and "_pool" in pad.node.scope.rpartition("/")[2]
+    is_own = pad.resolved.name == "pad" and pad.resolved.certain and "_pool" in pad.node.scope.rpartition("/")[2]
     if not is_own or pad.node.scope != step.node.scope or "backward" in pad.node.scope:
         return ""
     if not is_float(step.node.shape.dtype):  # The search for the indices repeats the padding.
         return ""
-    for span, (low, _, _) in zip(step.reading.attrs["window"], pad.reading.attrs["padding"], strict=False):
+    for span, (low, _, _) in zip(step.resolved.attrs["window"], pad.resolved.attrs["padding"], strict=False):
         if low > span.size // 2:
             return f"pad should be at most half of effective kernel size, but got pad={low}, kernel_size={span.size}"
     return ""

@@ -52,12 +52,12 @@ def lowering(
         wrong: dict[Hashable, list[tuple[Step, Wrong]]] = {}
         lacking: dict[str, list[Step]] = {}
         for step in program.named(*tests):
-            damaged = step.reading.missing and program.graph.dialect == "hlo"  # HLO prints every attribute.
-            if step.reading.problem or "op" in step.reading.missing or damaged:
+            damaged = step.resolved.missing and program.graph.dialect == "hlo"  # HLO prints every attribute.
+            if step.resolved.problem or "op" in step.resolved.missing or damaged:
                 continue
-            verdict = tests[step.reading.name](program, step)
+            verdict = tests[step.resolved.name](program, step)
             if isinstance(verdict, Wrong):
-                key = (step.reading.name, step.node.source, verdict.severity)
+                key = (step.resolved.name, step.node.source, verdict.severity)
                 wrong.setdefault(key, []).append((step, verdict))
             elif verdict:
                 lacking.setdefault(verdict.what, []).append(step)

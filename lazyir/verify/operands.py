@@ -14,29 +14,29 @@ _INTEGER = re.compile(r"-?\d+")
 def operand(program: Program, step: Step, position: int = 0) -> Step:
     """The node that makes an operand of `step`, before any broadcast or reshape."""
     found = program.steps[step.args[position].step]
-    while found.reading.name in _SPREADS and found.args:
+    while found.resolved.name in _SPREADS and found.args:
         found = program.steps[found.args[0].step]
     return found
 
 
 def is_sound(step: Step, *names: str) -> bool:
     """Whether `step` is one of the ops `names`, with all of its operands."""
-    return step.reading.name in names and step.reading.problem is None
+    return step.resolved.name in names and step.resolved.problem is None
 
 
 def constant_value(step: Step) -> complex | None:
     """The value of a scalar constant, if the dump has it."""
-    if is_sound(step, *CONSTANT_OPS) and "value" not in step.reading.missing:
-        text = str(step.reading.attrs.get("value", "{"))
+    if is_sound(step, *CONSTANT_OPS) and "value" not in step.resolved.missing:
+        text = str(step.resolved.attrs.get("value", "{"))
         return None if "{" in text else read_scalar(text.replace(" ", ""))
     return None
 
 
 def integer_range(step: Step) -> tuple[int, int] | None:
     """The lowest and the highest element of a constant of integers, if the dump has them."""
-    if not (is_sound(step, *CONSTANT_OPS) and step.reading.certain and is_integer(step.node.shape.dtype)):
+    if not (is_sound(step, *CONSTANT_OPS) and step.resolved.certain and is_integer(step.node.shape.dtype)):
         return None
-    text = re.sub(r"/\*.*?\*/", "", str(step.reading.attrs.get("value", "")))
+    text = re.sub(r"/\*.*?\*/", "", str(step.resolved.attrs.get("value", "")))
     values = [] if "." in text or "e" in text else list(map(int, _INTEGER.findall(text)))
     return (min(values), max(values)) if values else None
 

@@ -13,7 +13,7 @@ class Dangling(NamedTuple):
 
 
 def dangling(program: Program) -> list[Dangling]:
-    groups = program.by_reading.items()
+    groups = program.by_resolved_op.items()
     broken = [step for r, steps in groups if r.problem and r.problem.kind == "reference" for step in steps]
     if not broken:
         return []

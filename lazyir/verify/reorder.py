@@ -19,7 +19,7 @@ def reordered(program: Program) -> Graph | None:
     """
     tracer = Tracer(program)
     fates = (tracer.follow(loss.grow, run(loss.start, loss.stop)) for loss in losses(program).values())
-    broken = any(reading.problem and reading.problem.kind == "reference" for reading in program.by_reading)
+    broken = any(resolved.problem and resolved.problem.kind == "reference" for resolved in program.by_resolved_op)
     if broken or program.graph.truncated or not any(fate.end for fate in fates):
         return None
     sinks = [s.node.name for s in program.steps if s.node.root is not None or not program.users[s.number]]
@@ -34,7 +34,7 @@ def widened(program: Program, count: int | None = None) -> Graph:
     nodes: list[Node] = []
     rebuilt: dict[tuple[Narrowed, tuple[int, ...], bool], Node] = {}
     for step in program.steps[:count]:
-        node = step.node if step.node.op == step.reading.name else step.node._replace(op=step.reading.name)
+        node = step.node if step.node.op == step.resolved.name else step.node._replace(op=step.resolved.name)
         if step.number in found:
             wide = _Widening(program, found[step.number], nodes).build(rebuilt)
             node = node._replace(operands=(wide.name,))
@@ -63,13 +63,13 @@ class _Widening:
         return wide
 
     def _repeat(self, state: Narrowed, wide: Node) -> Node:
-        node, reading = state.step.node, state.step.reading
-        wired, size = wiring(reading), node.shape.size
-        if reading.name == "aten::resize":
+        node, resolved = state.step.node, state.step.resolved
+        wired, size = wiring(resolved), node.shape.size
+        if resolved.name == "aten::resize":
             return wide
         if wired.kind == "elementwise" and not self._written_back and (operands := self._operands(state, wide)):
-            return self._add(reading.name, node.shape, operands, dict(node.attrs))
-        whole = reading.inputs[state.operand].size == size and wide.shape.dtype == node.shape.dtype
+            return self._add(resolved.name, node.shape, operands, dict(node.attrs))
+        whole = resolved.inputs[state.operand].size == size and wide.shape.dtype == node.shape.dtype
         in_place = wired.keeps_places(state.operand, size) or (not size and state.operand == len(node.operands) - 1)
         if whole and in_place and wired.kind == "update":
             target = self._add("aten::resize", node.shape, [node.operands[0]], self._size)
@@ -89,7 +89,7 @@ class _Widening:
                 operands.append(wide.name)
             elif not self._program.shape_of(ref).rank:
                 operands.append(name)
-            elif is_fill(source.reading):
+            elif is_fill(source.resolved):
                 operands.append(source.node.operands[0])
             else:
                 return []

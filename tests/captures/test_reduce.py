@@ -27,7 +27,10 @@ def test_it_keeps_the_finding_in_ten_nodes_or_fewer(cli, name):
     assert summary(cli, reduced) == summary(cli, recorded(name))
     assert size_of(lazyir.load(reduced)) <= 10
     assert "import lazyir" not in script.read_text() and ast.parse(script.read_text())
-    assert script.read_text() in text.read_text(encoding="utf-8")
+    if name == "nan":  # Eager PyTorch makes it too, so it is no bug of torch-xla's.
+        assert not text.exists()
+    else:
+        assert script.read_text() in text.read_text(encoding="utf-8")
     assert cli("reduce", reduced).exit_code == 0
     assert summary(cli, reduced) == summary(cli, recorded(name))
 

@@ -31,8 +31,8 @@ def _bitcast_convert_shape(x: Shape, *, out: Shape) -> Shape:
 
 def _as_declared(x: Array, ctx: Context) -> tuple[Array, np.dtype[Any]]:
     """The operand in its declared type, whose bits a float64 run has changed, and the result's declared type."""
-    reading = ctx.step.reading
-    return convert(x, numpy_type(reading.inputs[0].dtype)), numpy_type(reading.outputs[0].dtype)
+    resolved = ctx.step.resolved
+    return convert(x, numpy_type(resolved.inputs[0].dtype)), numpy_type(resolved.outputs[0].dtype)
 
 
 @op("bitcast-convert", shape=_bitcast_convert_shape, widens=False)
@@ -66,7 +66,7 @@ def _bitcast_shape(x: Shape, *, out: Shape) -> Shape:
 @op("bitcast", shape=_bitcast_shape, widens=False)
 def bitcast(x: Array, *, ctx: Context) -> Array:
     """The same memory under another shape and layout."""
-    (source,), (result,) = ctx.step.reading.inputs, ctx.step.reading.outputs
+    (source,), (result,) = ctx.step.resolved.inputs, ctx.step.resolved.outputs
     memory = x.transpose(_major_to_minor(source))
     if source.dtype != result.dtype:
         memory, dtype = _as_declared(memory, ctx)

@@ -65,13 +65,13 @@ def _gathered_shape(x: Shape, *others: Shape, dimensions: Ints, replica_groups: 
 
 def _result(ctx: Context) -> Shape:
     """The declared result of the op that is running, whether it is asynchronous or not."""
-    out = ctx.step.reading.outputs[0]
-    return out.elements[1] if ctx.step.reading.name.endswith("-start") else out
+    out = ctx.step.resolved.outputs[0]
+    return out.elements[1] if ctx.step.resolved.name.endswith("-start") else out
 
 
 @op("all-gather", shape=_gathered_shape, ignores=_PLACEMENT, widens=False)
 def all_gather(x: Array, *others: Array, dimensions: Ints, replica_groups: ReplicaGroups = (), ctx: Context) -> Value:
-    count = _shard_count(parts(_result(ctx)), ctx.step.reading.inputs, dimensions[0])
+    count = _shard_count(parts(_result(ctx)), ctx.step.resolved.inputs, dimensions[0])
     members, _ = meet(ctx, (x, *others), _devices(replica_groups, ctx), count)
     return bundle([np.concatenate(arrays, dimensions[0]) for arrays in zip(*members, strict=True)])
 
@@ -88,7 +88,7 @@ def _scattered_shape(x: Shape, *others: Shape, dimensions: Ints, replica_groups:
 def reduce_scatter(
     x: Array, *others: Array, dimensions: Ints, replica_groups: ReplicaGroups = (), to_apply: str, ctx: Context
 ) -> Value:
-    count = _shard_count(ctx.step.reading.inputs, parts(_result(ctx)), dimensions[0])
+    count = _shard_count(ctx.step.resolved.inputs, parts(_result(ctx)), dimensions[0])
     members, place = meet(ctx, (x, *others), _devices(replica_groups, ctx), count)
     shards = [[shard(array, dimensions[0], place, len(members)) for array in member] for member in members]
     return bundle(_folded(shards, to_apply, ctx))
@@ -131,7 +131,7 @@ def collective_broadcast(x: Array, *, replica_groups: ReplicaGroups = (), ctx: C
 
 def _started(operands: Sequence[Value], result: Value, ctx: Context) -> Value:
     """What the start of an asynchronous op gives: its operands, its result, and words of context."""
-    held, _, *context = ctx.step.reading.outputs[0].elements
+    held, _, *context = ctx.step.resolved.outputs[0].elements
     scratch = [np.zeros(shape.dims, numpy_type(shape.dtype)) for shape in context]
     return (tuple(operands) if held.is_tuple else operands[0], result, *scratch)
 

@@ -26,11 +26,11 @@ _LIFTABLE = ELEMENTWISE | {"parameter", "constant", "tuple", "get-tuple-element"
 
 
 def _root(program: Program) -> Step | None:
-    return program.roots[-1] if program.roots and program.roots[-1].reading.certain else None
+    return program.roots[-1] if program.roots and program.roots[-1].resolved.certain else None
 
 
 def _parameter_number(step: Step) -> int | None:
-    return step.reading.attrs.get("number") if step.reading.name == "parameter" else None
+    return step.resolved.attrs.get("number") if step.resolved.name == "parameter" else None
 
 
 def _operand_numbers(program: Program, step: Step) -> list[int | None]:
@@ -41,8 +41,8 @@ def as_ufunc(ctx: Context, name: str) -> np.ufunc | None:
     """The NumPy function that the computation of two scalars equals, if there is one."""
     program = ctx.computation(name)
     root = _root(program)
-    if root and root.reading.name in _UFUNCS and _operand_numbers(program, root) in ([0, 1], [1, 0]):
-        return _UFUNCS[root.reading.name]
+    if root and root.resolved.name in _UFUNCS and _operand_numbers(program, root) in ([0, 1], [1, 0]):
+        return _UFUNCS[root.resolved.name]
     if (
         root
         and len(program.inputs) == 2
@@ -62,8 +62,8 @@ def as_comparison(ctx: Context, name: str) -> tuple[str, bool] | None:
     """The direction, and whether the order is total, of a computation that only compares its first two parameters."""
     program = ctx.computation(name)
     root = _root(program)
-    if root and root.reading.name == "compare" and _operand_numbers(program, root) == [0, 1]:
-        return root.reading.attrs["direction"], root.reading.attrs["type"] == "TOTALORDER"
+    if root and root.resolved.name == "compare" and _operand_numbers(program, root) == [0, 1]:
+        return root.resolved.attrs["direction"], root.resolved.attrs["type"] == "TOTALORDER"
     return None
 
 
@@ -71,7 +71,7 @@ def lift(ctx: Context, name: str) -> Lifted:
     """The computation as a function from arrays that broadcast to a sequence of arrays of their common shape."""
     program = ctx.computation(name)
     whole = all(
-        step.reading.name in _LIFTABLE and not any(part.dims for part in parts(step.node.shape))
+        step.resolved.name in _LIFTABLE and not any(part.dims for part in parts(step.node.shape))
         for step in program.steps
     )
 

@@ -58,7 +58,7 @@ def _reduce_shape(*operands: Shape, dimensions: Ints, out: Shape) -> Shape:
 @op("reduce", shape=_reduce_shape)
 def reduce(*operands: Array, dimensions: Ints, to_apply: str, ctx: Context) -> Value:
     count = len(operands) // 2
-    if all(ctx.step.reading.inputs[0].dims[dim] == 1 == operands[0].shape[dim] for dim in dimensions):
+    if all(ctx.step.resolved.inputs[0].dims[dim] == 1 == operands[0].shape[dim] for dim in dimensions):
         return bundle([x.squeeze(dimensions) for x in operands[:count]])  # XLA drops the initial value here.
     if count == 1 and (ufunc := as_ufunc(ctx, to_apply)):
         x, init = operands

@@ -18,14 +18,14 @@ _REPEATING = ("broadcast", "reshape", "convert")
 
 def _source(ctx: Context, operand: int, skips: Callable[[Step], bool]) -> Step:
     step = ctx.producer(operand)
-    while step.reading.name in _REPEATING and step.args and skips(step):
+    while step.resolved.name in _REPEATING and step.args and skips(step):
         step = ctx.producer(0, step)
     return step
 
 
 def _is_mask(ctx: Context, operand: int) -> bool:
     """Whether the operand is converted from pred, with nothing in between that changes its shape."""
-    if ctx.producer(operand).reading.name not in _REPEATING:
+    if ctx.producer(operand).resolved.name not in _REPEATING:
         return False
     dims = ctx.step.node.shape.dims
     source = _source(ctx, operand, lambda step: _keeps(step, dims))
@@ -33,13 +33,13 @@ def _is_mask(ctx: Context, operand: int) -> bool:
 
 
 def _keeps(step: Step, dims: tuple[int, ...]) -> bool:
-    x, reading = step.reading.inputs[0], step.reading
-    in_order = list(reading.attrs.get("dimensions", ())) == sorted(reading.attrs.get("dimensions", ()))
+    x, resolved = step.resolved.inputs[0], step.resolved
+    in_order = list(resolved.attrs.get("dimensions", ())) == sorted(resolved.attrs.get("dimensions", ()))
     return x.dims == dims and in_order and x.dtype in ("pred", step.node.shape.dtype)
 
 
 def _is_constant(ctx: Context, operand: int) -> bool:
-    return _source(ctx, operand, lambda step: True).reading.name == "constant"
+    return _source(ctx, operand, lambda step: True).resolved.name == "constant"
 
 
 def _masked(mask: Array, x: Array) -> Array:

@@ -57,7 +57,7 @@ _scalar = lru_cache(maxsize=1 << 10)(literal)
 
 @op("constant", shape=_constant_shape)
 def constant(*, value: str, ctx: Context) -> Value:
-    return _literal(value, ctx.step.reading.outputs[0])  # The digits are exact only in the declared type.
+    return _literal(value, ctx.step.resolved.outputs[0])  # The digits are exact only in the declared type.
 
 
 def _iota_shape(*, iota_dimension: int, out: Shape) -> Shape:
@@ -81,7 +81,7 @@ def _bits_shape(state: Shape, *, algorithm: str, out: Shape) -> Shape:
 @op("rng-bit-generator", shape=_bits_shape)
 def rng_bit_generator(state: Array, *, algorithm: str, ctx: Context) -> Value:
     """`rng_default` is Philox, as on the CPU."""
-    result = ctx.step.reading.outputs[0].elements[1]
+    result = ctx.step.resolved.outputs[0].elements[1]
     dtype = numpy_type(result.dtype)
     words, bits = _GENERATORS[algorithm](state.tolist(), result.dims, dtype.itemsize)
     return np.array(words, np.uint64), bits.view(dtype)

@@ -114,7 +114,7 @@ _multiply = kernel_of(np.multiply)
 
 def _is_mask(producer: Step) -> bool:
     """A boolean operand itself does not count: it reaches the product by way of a byte."""
-    return producer.reading.name == "xla::cast" and producer.reading.inputs[0].dtype == "pred"
+    return producer.resolved.name == "xla::cast" and producer.resolved.inputs[0].dtype == "pred"
 
 
 @op("aten::mul", shape=common, widens=False)

@@ -51,10 +51,10 @@ def _recover(count: int) -> Callable[..., Candidates]:
         rest: dict[str, Any] = {"count_include_pad": Guess(True) if padding is None or any(padding) else True}
         if era in ("1.x", "2.0-2.1") and len(operands) == 1:
             rest["divisor_override"] = None  # These releases leave a pool with a divisor to the CPU.
-        readings = pools.recover_pool(count)(
+        resolved_ops = pools.recover_pool(count)(
             *operands, out=out, kernel_size=kernel_size, stride=stride, padding=padding
         )
-        return ({**reading, **rest} for reading in readings)
+        return ({**resolved, **rest} for resolved in resolved_ops)
 
     return recover
 

@@ -44,9 +44,9 @@ elementwise("logical_not", np.logical_not, boolean, _as_booleans)
 
 def _is_constant(ctx: Context, operand: int) -> bool:
     step = ctx.producer(operand)
-    while step.reading.name in ("aten::expand", "aten::view", "xla::cast"):
+    while step.resolved.name in ("aten::expand", "aten::view", "xla::cast"):
         step = ctx.producer(0, step)
-    return step.reading.name == "prim::Constant"
+    return step.resolved.name == "prim::Constant"
 
 
 def _declare_extreme(names: tuple[str, ...], extreme: Formula) -> None:

@@ -122,11 +122,11 @@ def _recover(
         groups, rest = divmod(long.dims[1], weight.dims[1]) if weight.dims[1] else (1, 0)
         if rest == 0 and groups and short.dims[1] == weight.dims[0] and weight.dims[0] % groups == 0:
             likeliest = _likeliest(long.dims[2:], short.dims[2:], weight.dims[2:], known)
-            reading: dict[str, Any] = {name: Guess(values) for name, values in likeliest.items()}
+            resolved: dict[str, Any] = {name: Guess(values) for name, values in likeliest.items()}
             if all(known.values()):
-                reading = likeliest
+                resolved = likeliest
             unused = {} if transpose else {"output_padding": (0,) * (x.rank - 2)}
-            yield {**reading, **unused, "transpose": transpose, "groups": groups}
+            yield {**resolved, **unused, "transpose": transpose, "groups": groups}
 
 
 def _eager(x: Shape, weight: Shape, *bias: Shape, out: Shape) -> None:

@@ -64,18 +64,18 @@ def _readings(
     """The sizes never fix a window, but given the window they fix `ceil_mode`."""
     require_rank(x, count)
     require(x.dims[:-count] == pooled.dims[:-count], "pooling keeps the batch and the channels")
-    reading: dict[str, Any] = {"spatial_dim_count": count}
+    resolved: dict[str, Any] = {"spatial_dim_count": count}
     if kernel_size is not None and stride is not None and padding is not None:
         floor, ceil = (pool_window(x.dims, kernel_size, stride, padding, mode) for mode in (False, True))
         same = window_counts(x.dims, floor) == window_counts(x.dims, ceil)
-        return [{**reading, "ceil_mode": False}, {**reading, "ceil_mode": not same}]
+        return [{**resolved, "ceil_mode": False}, {**resolved, "ceil_mode": not same}]
     known = [values or (None,) * count for values in (kernel_size, stride, padding)]
     found = list(map(_likeliest, x.dims[-count:], pooled.dims[-count:], *known))
     spans = [span for span in found if span]
     if len(spans) == count:
         guesses = zip(("kernel_size", "stride", "padding"), zip(*spans, strict=True), strict=False)
-        reading.update({name: Guess(values) for name, values in guesses}, ceil_mode=Guess(False))
-    return [reading]
+        resolved.update({name: Guess(values) for name, values in guesses}, ceil_mode=Guess(False))
+    return [resolved]
 
 
 def recover_pool(count: int) -> Callable[..., Candidates]:

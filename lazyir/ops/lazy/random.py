@@ -26,8 +26,8 @@ def _rounded(x: Any, dtype: str) -> Array:
 def _key(seed: Array, ctx: Context) -> int:
     """The seed as a number. Warns if the input that it derives from lies on a device with a generator of its own."""
     step = ctx.producer(len(ctx.step.args) - 1)
-    while step.reading.name in ("aten::add", "aten::mul"):
-        step = ctx.producer(int(ctx.producer(0, step).reading.name == "prim::Constant"), step)
+    while step.resolved.name in ("aten::add", "aten::mul"):
+        step = ctx.producer(int(ctx.producer(0, step).resolved.name == "prim::Constant"), step)
     device = step.node.attrs.get("device", "CPU").partition(":")[0]
     if device not in ("CPU", "SPMD"):
         warnings.warn(f"assumed that the {device} draws the same random numbers as the CPU", Assumption, stacklevel=2)
@@ -57,7 +57,7 @@ def _drawn_shape(*operands: Shape, out: Shape) -> Shape:
 
 @op("aten::uniform", shape=_drawn_shape)
 def uniform(low: Array, high: Array, seed: Array, *, ctx: Context) -> Array:
-    return _uniform(_key(seed, ctx), ctx.step.reading.outputs[0], low, high)
+    return _uniform(_key(seed, ctx), ctx.step.resolved.outputs[0], low, high)
 
 
 @op("aten::random", shape=_drawn_shape)
@@ -72,7 +72,7 @@ def _normal_shape(mean: Shape, std: Shape, seed: Shape) -> Shape:
 
 @op("aten::normal", shape=_normal_shape, eager=floating_result)
 def normal(mean: Array, std: Array, seed: Array, *, ctx: Context) -> Any:
-    shape, key = ctx.step.reading.outputs[0], _key(seed, ctx)
+    shape, key = ctx.step.resolved.outputs[0], _key(seed, ctx)
     dtype = numpy_type("f64" if shape.dtype in ("f64", "c128") else "f32")
     noise = random.normal(key, shape.dims, dtype)
     if is_complex(shape.dtype):
@@ -89,12 +89,12 @@ def _bernoulli(probability: Array, seed: int, shape: Shape, era: Era | None) -> 
 
 @op("aten::bernoulli", shape=_drawn_shape)
 def bernoulli(probability: Array, seed: Array, *, out: Shape, era: Era | None, ctx: Context) -> Any:
-    return _bernoulli(probability, _key(seed, ctx), ctx.step.reading.inputs[0].sized(out.dims), era)
+    return _bernoulli(probability, _key(seed, ctx), ctx.step.resolved.inputs[0].sized(out.dims), era)
 
 
 @op("aten::exponential", shape=_drawn_shape)
 def exponential(rate: Array, seed: Array, *, out: Shape, ctx: Context) -> Any:
-    shape = ctx.step.reading.inputs[0].sized(out.dims)
+    shape = ctx.step.resolved.inputs[0].sized(out.dims)
     noise = _uniform(_key(seed, ctx), shape, _rounded(1e-5, shape.dtype), _rounded(1 - 1e-5, shape.dtype))
     return -np.log1p(-noise) * (1 / rate)
 
@@ -108,7 +108,7 @@ def _multinomial_shape(x: Shape, seed: Shape, *, out: Shape) -> Shape:
 @op("aten::multinomial", shape=_multinomial_shape)
 def multinomial(x: Array, seed: Array, *, out: Shape, ctx: Context) -> Array:
     """The lowering always draws with replacement."""
-    dtype = ctx.step.reading.inputs[0].dtype
+    dtype = ctx.step.resolved.inputs[0].dtype
     totals = _rounded(np.cumsum(np.atleast_2d(x), -1), dtype)
     bounds = _rounded(totals / totals[:, -1:], dtype)
     draws = np.atleast_2d(_uniform(_key(seed, ctx), Shape(dtype, out.dims), 0, 1))
@@ -137,7 +137,7 @@ def native_dropout(
     """Unlike PyTorch, the lowering scales by 1/p, and its mask holds that factor."""
     if not train:
         return x, np.ones_like(x)
-    shape = ctx.step.reading.inputs[0]
+    shape = ctx.step.resolved.inputs[0]
     kept = _rounded(np.float32(1) - np.float32(p), shape.dtype)
     mask = _bernoulli(kept, _key(seed, ctx), shape, era).astype(x.dtype)
     if p > 0:
@@ -154,7 +154,7 @@ def rrelu_with_noise(
     x: Array, seed: Array, *, lower: float, upper: float, training: bool, ctx: Context
 ) -> tuple[Any, Any]:
     """Unlike PyTorch, the lowering draws one slope for all elements."""
-    dtype = ctx.step.reading.inputs[0].dtype
+    dtype = ctx.step.resolved.inputs[0].dtype
     if not training:
         return np.where(x > 0, x, x * _rounded((lower + upper) / 2, dtype)), np.zeros_like(x)
     slope = _uniform(_key(seed, ctx), Shape(dtype), _rounded(lower, dtype), _rounded(upper, dtype))
@@ -168,4 +168,4 @@ def rrelu_with_noise_backward(
 ) -> Any:
     if training:
         return noise * grad
-    return np.where(x > 0, grad, grad * _rounded((lower + upper) / 2, ctx.step.reading.inputs[1].dtype))
+    return np.where(x > 0, grad, grad * _rounded((lower + upper) / 2, ctx.step.resolved.inputs[1].dtype))

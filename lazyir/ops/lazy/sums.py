@@ -29,7 +29,7 @@ def _typed_shape(x: Shape, *, dimensions: Ints, keep_reduced_dimensions: bool, d
 
 
 def _recover_typed(x: Shape, *, out: Shape) -> Candidates:
-    return ({**reading, "dtype": out.dtype} for reading in recover_dimensions(x, out=out))
+    return ({**resolved, "dtype": out.dtype} for resolved in recover_dimensions(x, out=out))
 
 
 def as_result(x: Array, out: Shape) -> Array:

@@ -38,7 +38,7 @@ def arrival_remark(program: Program, visit: Visit, what: str) -> str:
         return f"this computes on a tensor that holds {what}"
     if visit.spread.blocks is None:
         return f"this result depends on {what}"
-    computed = any(wiring(step.reading).kind == "elementwise" for step in steps_of(program, visit)[1:])
+    computed = any(wiring(step.resolved).kind == "elementwise" for step in steps_of(program, visit)[1:])
     subject = described(program.shape_of(visit.ref), visit.spread.blocks, "the result")
     return f"{subject} {'computed from ' if computed else ''}{what}"
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from lazyir.ops.program import Program, Reading, Ref, Step
+from lazyir.ops.program import Program, Ref, ResolvedOp, Step
 from lazyir.verify.provenance.blocks import Blocks, Intricate, Passage, cross, united
 from lazyir.verify.provenance.wiring import CHOOSING, INDEXED_UPDATES, Link, Wiring, wiring
 
@@ -86,7 +86,7 @@ class Tracer:
             here, users = program.steps[visit.ref.step], program.users[visit.ref.step]
             self._effort -= (1 + len(users)) * len(visit.spread.blocks or [0])
             if here.node.root is not None or not (users or program.roots or program.graph.truncated):
-                if len(here.reading.outputs) > 1:
+                if len(here.resolved.outputs) > 1:
                     doubt = f"the dump does not show which output of {here.node.name} is a result; use `lazyir watch`"
                 else:
                     arrivals.append(visit)
@@ -97,7 +97,7 @@ class Tracer:
                     state = (Ref(user.number, reached), spread)
                     if not spread.least:
                         doubt = doubt or _doubt(program, Visit(*state, visit))
-                        reader = reader or (Visit(*state, visit) if _computes(user.reading) else None)
+                        reader = reader or (Visit(*state, visit) if _computes(user.resolved) else None)
                     elif state not in seen:
                         seen.add(state)
                         pending.append(Visit(*state, visit))
@@ -106,7 +106,7 @@ class Tracer:
 
 def advance(user: Step, ref: Ref, spread: Spread) -> Sequence[tuple[int, Spread]]:
     """Each output of `user` that holds, or may hold, some of the elements `spread` of its operand `ref`."""
-    return _advance(user.reading, tuple(k for k, arg in enumerate(user.args) if arg == ref), spread)
+    return _advance(user.resolved, tuple(k for k, arg in enumerate(user.args) if arg == ref), spread)
 
 
 def replay(program: Program, trail: Sequence[Visit], blocks: Blocks) -> Blocks | None:
@@ -126,22 +126,22 @@ def outside(blocks: Blocks, link: Link) -> Blocks:
 
 def unknown(step: Step) -> str:
     """Why the places of `step` are not known, and what would decide them."""
-    reading, name = step.reading, step.node.name
-    if reading.problem:
-        return f"{name} cannot be read: {reading.problem.message}"
-    if "op" in reading.missing:
+    resolved, name = step.resolved, step.node.name
+    if resolved.problem:
+        return f"{name} cannot be read: {resolved.problem.message}"
+    if "op" in resolved.missing:
         return f"the name of {name} is garbled and several ops fit; dump the graph again with a matching torch"
-    if reading.missing and wiring(reading).kind in ("move", "update"):
-        names = ", ".join(reading.missing)
+    if resolved.missing and wiring(resolved).kind in ("move", "update"):
+        names = ", ".join(resolved.missing)
         return f"the dump does not give {names} of {name}; a dump with attributes decides it, as does `lazyir watch`"
-    return f"elements are not followed exactly through {name} ({reading.name}); `lazyir watch` compares the values"
+    return f"elements are not followed exactly through {name} ({resolved.name}); `lazyir watch` compares the values"
 
 
-def _computes(reading: Reading) -> bool:
+def _computes(resolved: ResolvedOp) -> bool:
     """Whether it is a known op, such as a convolution or a norm, through which elements are not followed."""
-    is_sound = reading.op is not None and not reading.problem and "op" not in reading.missing
-    is_static = not any(shape.dynamic for shape in (*reading.inputs, *reading.outputs))
-    return is_sound and is_static and wiring(reading).kind == "open" and reading.name not in CHOOSING
+    is_sound = resolved.op is not None and not resolved.problem and "op" not in resolved.missing
+    is_static = not any(shape.dynamic for shape in (*resolved.inputs, *resolved.outputs))
+    return is_sound and is_static and wiring(resolved).kind == "open" and resolved.name not in CHOOSING
 
 
 def _doubt(program: Program, visit: Visit) -> str:
@@ -149,16 +149,16 @@ def _doubt(program: Program, visit: Visit) -> str:
 
 
 @lru_cache(maxsize=4_096)
-def _advance(reading: Reading, operands: tuple[int, ...], spread: Spread) -> tuple[tuple[int, Spread], ...]:
-    wired = wiring(reading)
-    if spread.blocks == () or not any(out.size for out in reading.outputs):
+def _advance(resolved: ResolvedOp, operands: tuple[int, ...], spread: Spread) -> tuple[tuple[int, Spread], ...]:
+    wired = wiring(resolved)
+    if spread.blocks == () or not any(out.size for out in resolved.outputs):
         return ()
     if spread.blocks is not None and wired.links is not None:
         try:
             return tuple(_placed(wired, operands, spread.blocks))
         except Intricate:
             pass
-    return ((0, Spread(None, max([0, *(_survivors(reading, wired, k, spread.least) for k in operands)]))),)
+    return ((0, Spread(None, max([0, *(_survivors(resolved, wired, k, spread.least) for k in operands)]))),)
 
 
 def _placed(wired: Wiring, operands: tuple[int, ...], blocks: Blocks) -> Iterator[tuple[int, Spread]]:
@@ -176,23 +176,23 @@ def _placed(wired: Wiring, operands: tuple[int, ...], blocks: Blocks) -> Iterato
             yield output, spread if len(parts) <= _MOST_BLOCKS else Spread(None, spread.least)
 
 
-def _survivors(reading: Reading, wired: Wiring, operand: int, count: int) -> int:
+def _survivors(resolved: ResolvedOp, wired: Wiring, operand: int, count: int) -> int:
     """How many of `count` elements of an operand pass the node at least, wherever they lie."""
-    if reading.problem or len(reading.outputs) > 1:
+    if resolved.problem or len(resolved.outputs) > 1:
         return 0
-    size, out = reading.inputs[operand].size, reading.outputs[0].size
+    size, out = resolved.inputs[operand].size, resolved.outputs[0].size
     if wired.kind == "update" and operand == 0:
-        return count - reading.inputs[1].size
+        return count - resolved.inputs[1].size
     if wired.kind == "update" and wired.window:
         return count - (size - wired.window.numel)
-    if reading.name in INDEXED_UPDATES and operand == 0:
-        return count - _most_written(reading)
+    if resolved.name in INDEXED_UPDATES and operand == 0:
+        return count - _most_written(resolved)
     if wired.kind == "mix":
         return min(count, 1)
     return 0 if wired.kind == "open" else count - max(size - out, 0)
 
 
-def _most_written(reading: Reading) -> int:
+def _most_written(resolved: ResolvedOp) -> int:
     """No index addresses more than one slice along the shortest dimension."""
-    x, index = reading.inputs[:2]
+    x, index = resolved.inputs[:2]
     return index.size * (x.size // max(min(x.dims, default=1), 1))

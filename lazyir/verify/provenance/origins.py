@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lazyir.ir import Shape
-from lazyir.ops.program import Program, Reading, Ref
+from lazyir.ops.program import Program, Ref, ResolvedOp
 from lazyir.ops.strides import Strided
 from lazyir.verify.provenance.blocks import Intricate, indices_of
 from lazyir.verify.provenance.wiring import Wiring, wiring
@@ -11,7 +11,7 @@ from lazyir.verify.provenance.wiring import Wiring, wiring
 _DEEPEST = 4
 _LONGEST_WALK = 500
 
-Meaning = Callable[[Reading], Wiring]
+Meaning = Callable[[ResolvedOp], Wiring]
 
 
 def origin(program: Program, ref: Ref, position: int, meaning: Meaning = wiring, depth: int = _DEEPEST) -> str:
@@ -21,9 +21,9 @@ def origin(program: Program, ref: Ref, position: int, meaning: Meaning = wiring,
     """
     for _ in range(_LONGEST_WALK):
         step = program.steps[ref.step]
-        reading, wired = step.reading, meaning(step.reading)
-        if reading.name == "prim::Constant" and reading.certain and "{" not in reading.attrs["value"]:
-            return str(reading.attrs["value"])
+        resolved, wired = step.resolved, meaning(step.resolved)
+        if resolved.name == "prim::Constant" and resolved.certain and "{" not in resolved.attrs["value"]:
+            return str(resolved.attrs["value"])
         if wired.links is None or (wired.kind == "elementwise" and not depth):
             break
         try:
@@ -32,7 +32,7 @@ def origin(program: Program, ref: Ref, position: int, meaning: Meaning = wiring,
             break
         sources = [(step.args[link.operand], link.source.position(i)) for link, i in indices if i is not None]
         if wired.kind == "elementwise":
-            return _formula(reading.name, [origin(program, *source, meaning, depth - 1) for source in sources])
+            return _formula(resolved.name, [origin(program, *source, meaning, depth - 1) for source in sources])
         if not sources and wired.kind == "move":
             return "0"
         ref, position = sources[0] if sources else (step.args[0], position)

@@ -68,15 +68,15 @@ class Loss(NamedTuple):
 
 
 def sizes_of(resize: Step) -> tuple[int, int]:
-    return resize.reading.inputs[0].size, resize.reading.outputs[0].size
+    return resize.resolved.inputs[0].size, resize.resolved.outputs[0].size
 
 
 def resizes(program: Program, *, growing: bool) -> list[Step]:
     """The resizes that add elements, or else those that drop some."""
-    readings = [r for r in program.by_reading if r.name == "aten::resize" and wiring(r).links is not None]
+    resolved_ops = [r for r in program.by_resolved_op if r.name == "aten::resize" and wiring(r).links is not None]
     sign = 1 if growing else -1
-    chosen = [r for r in readings if sign * (r.outputs[0].size - r.inputs[0].size) > 0]
-    return sorted((step for r in chosen for step in program.by_reading[r]), key=lambda step: step.number)
+    chosen = [r for r in resolved_ops if sign * (r.outputs[0].size - r.inputs[0].size) > 0]
+    return sorted((step for r in chosen for step in program.by_resolved_op[r]), key=lambda step: step.number)
 
 
 def write_back(program: Program, step: Step) -> Step | None:
@@ -84,9 +84,9 @@ def write_back(program: Program, step: Step) -> Step | None:
     while True:
         users = [program.steps[number] for number in program.users[step.number]]
         for user in users:
-            if wiring(user.reading).kind == "update" and user.args[1].step == step.number:
+            if wiring(user.resolved).kind == "update" and user.args[1].step == step.number:
                 return user
-        if len(users) != 1 or users[0].reading.name not in RESHAPES:
+        if len(users) != 1 or users[0].resolved.name not in RESHAPES:
             return None
         step = users[0]
 
@@ -104,7 +104,7 @@ def _find_losses(program: Program) -> Iterator[Loss]:
     states: dict[int, list[Narrowed]] = {}
     while pending and pending[0] <= grows[-1].number:
         step = program.steps[heapq.heappop(pending)]
-        if step.reading.name == "aten::resize" and wiring(step.reading).links is not None:
+        if step.resolved.name == "aten::resize" and wiring(step.resolved).links is not None:
             before = next((state for state in states.get(step.args[0].step, ()) if not state.inside), None)
             old, new = sizes_of(step)
             cuts = before.cuts if before else ()
@@ -126,21 +126,21 @@ def _find_losses(program: Program) -> Iterator[Loss]:
 
 def _carried(step: Step, states: Mapping[int, list[Narrowed]]) -> list[Narrowed]:
     """What the value of `step` is, given what its operands are. An update's new data counts before its old."""
-    reading, wired = step.reading, wiring(step.reading)
-    if len(reading.outputs) != 1 or len(reading.inputs) != len(step.args):
+    resolved, wired = step.resolved, wiring(step.resolved)
+    if len(resolved.outputs) != 1 or len(resolved.inputs) != len(step.args):
         return []
-    out = reading.outputs[0].size
+    out = resolved.outputs[0].size
     found: dict[tuple[Window, ...], Narrowed] = {}
     for operand, ref in reversed(list(enumerate(step.args))):
-        size = reading.inputs[operand].size
-        if wired.kind in ("mix", "open") and reading.inputs[operand].dims != reading.outputs[0].dims:
+        size = resolved.inputs[operand].size
+        if wired.kind in ("mix", "open") and resolved.inputs[operand].dims != resolved.outputs[0].dims:
             continue
         for state in states.get(ref.step, ()):
             if size == out:
                 inside = state.inside
-            elif reading.name in UPDATES:
+            elif resolved.name in UPDATES:
                 inside = (*state.inside, Window(size, covered_by(wired.window) if wired.window else None))[:_MOST_KEPT]
-            elif reading.name in READS and state.inside and _reads(step, state.inside[-1]):
+            elif resolved.name in READS and state.inside and _reads(step, state.inside[-1]):
                 inside = state.inside[:-1]
             else:
                 continue
@@ -150,6 +150,6 @@ def _carried(step: Step, states: Mapping[int, list[Narrowed]]) -> list[Narrowed]
 
 def _reads(step: Step, window: Window) -> bool:
     """Whether `step` takes `window` out of its base again. Where the dump gives no places, the sizes decide."""
-    links = wiring(step.reading).links
+    links = wiring(step.resolved).links
     same_places = not links or window.places in (None, covered_by(links[0].source))
-    return step.reading.outputs[0].size == window.size and same_places
+    return step.resolved.outputs[0].size == window.size and same_places

@@ -44,7 +44,7 @@ class Mismatch(NamedTuple):
 
     @property
     def kind(self) -> Literal["read", "write", "overlapping write"]:
-        if self.steps[0].reading.name == READ:
+        if self.steps[0].resolved.name == READ:
             return "read"
         return "overlapping write" if self.window.overlaps else "write"
 
@@ -73,10 +73,10 @@ class Mismatch(NamedTuple):
 def mismatches(program: Program) -> list[Mismatch]:
     """One for each distinct window that fits its storage and may affect a result."""
     groups: dict[tuple[Strided, int], list[Step]] = {}
-    for reading, steps in program.by_reading.items():
-        window = strided_window(reading)
-        if window and not window.is_dense and window.end <= reading.inputs[0].size:
-            groups.setdefault((window, reading.inputs[0].size), []).extend(steps)
+    for resolved, steps in program.by_resolved_op.items():
+        window = strided_window(resolved)
+        if window and not window.is_dense and window.end <= resolved.inputs[0].size:
+            groups.setdefault((window, resolved.inputs[0].size), []).extend(steps)
     prover = _Prover(program, [step for steps in groups.values() for step in steps])
     found: list[Mismatch] = []
     for (window, _), steps in groups.items():
@@ -89,19 +89,19 @@ def without_strides(program: Program, name: str) -> list[Step]:
 
     torch-xla makes these nodes only if the smallest stride is 1, so a view of rank 1 is always solid.
     """
-    readings = [r for r in program.by_reading if r.name == name and r.op and not r.problem and r.missing]
-    doubtful = [r for r in readings if view_of(r).rank > 1 and view_of(r).size > 1]
-    return sorted((step for r in doubtful for step in program.by_reading[r]), key=lambda step: step.number)
+    resolved_ops = [r for r in program.by_resolved_op if r.name == name and r.op and not r.problem and r.missing]
+    doubtful = [r for r in resolved_ops if view_of(r).rank > 1 and view_of(r).size > 1]
+    return sorted((step for r in doubtful for step in program.by_resolved_op[r]), key=lambda step: step.number)
 
 
 def viewed_part(program: Program, step: Step) -> Step | None:
     """The node by which the first operand of `step` is only a part of some larger tensor."""
     for _ in range(_MOST_SAMPLES):
         step = program.steps[step.args[0].step]
-        reading = step.reading
-        if reading.problem or reading.name not in (*READS, *RESHAPES, "aten::permute", "aten::resize"):
+        resolved = step.resolved
+        if resolved.problem or resolved.name not in (*READS, *RESHAPES, "aten::permute", "aten::resize"):
             break
-        if reading.outputs[0].size < reading.inputs[0].size:
+        if resolved.outputs[0].size < resolved.inputs[0].size:
             return step
     return None
 
@@ -118,12 +118,12 @@ class _Prover:
 
     def examine(self, window: Strided, steps: list[Step], *, prove: bool) -> list[Mismatch]:
         """The mismatch of the `steps` that use `window`, unless none of them can affect a result."""
-        steps = sorted(steps, key=lambda step: (step.reading.name == READ, step.number))
+        steps = sorted(steps, key=lambda step: (step.resolved.name == READ, step.number))
         written = united([*run(window.offset, window.offset + window.numel), *covered_by(window)])
         live: list[Step] = []
         witness = None
         for step in steps:
-            blocks = written if step.reading.name == WRITE else run(0, window.numel)
+            blocks = written if step.resolved.name == WRITE else run(0, window.numel)
             fate = self._tracer.follow(step, blocks, _MOST_RESULTS)
             live += [step] if fate.arrivals or fate.doubt else []
             witness = next(self._witnesses(fate.arrivals), None) if prove else None
@@ -154,7 +154,7 @@ class _Prover:
     def _may_undo(self, name: str) -> bool:
         """Whether the node may hand on, unchanged, what a wrong read gave it. A wrong write then puts that back."""
         step = self._program.steps[self._program.refs[name].step]
-        return step.number in self._affected and wiring(step.reading).kind not in ("mix", "elementwise")
+        return step.number in self._affected and wiring(step.resolved).kind not in ("mix", "elementwise")
 
 
 def _samples(blocks: Blocks) -> list[int]:

@@ -10,7 +10,7 @@ from lazyir.ir import Shape
 from lazyir.ops.lazy.diagonals import lowered_dims
 from lazyir.ops.lazy.slices import clamped, window_sizes
 from lazyir.ops.lazy.strided import storage_order
-from lazyir.ops.program import Reading
+from lazyir.ops.program import ResolvedOp
 from lazyir.ops.shape_rules import replaced
 from lazyir.ops.strides import Strided
 
@@ -77,55 +77,55 @@ class Wiring(NamedTuple):
 
 
 @lru_cache(maxsize=4_096)
-def wiring(reading: Reading) -> Wiring:
+def wiring(resolved: ResolvedOp) -> Wiring:
     """What the device does."""
-    name = reading.name
-    if reading.op is None or reading.problem or "op" in reading.missing:
+    name = resolved.name
+    if resolved.op is None or resolved.problem or "op" in resolved.missing:
         return Wiring("open")
-    if any(shape.dynamic for shape in (*reading.inputs, *reading.outputs)):
+    if any(shape.dynamic for shape in (*resolved.inputs, *resolved.outputs)):
         return Wiring("open")
     if name in ELEMENTWISE:
-        return Wiring("elementwise", _filled(_broadcast(reading)))
-    if name == "aten::roll" or (name == "aten::constant_pad_nd" and _only_adds(reading)):
+        return Wiring("elementwise", _filled(_broadcast(resolved)))
+    if name == "aten::roll" or (name == "aten::constant_pad_nd" and _only_adds(resolved)):
         return Wiring("move")
     if name not in _MOVES:
-        return Wiring("mix" if name in _MIXING and len(reading.outputs) == 1 else "open")
+        return Wiring("mix" if name in _MIXING and len(resolved.outputs) == 1 else "open")
     kind: Literal["move", "update"] = "update" if name in UPDATES else "move"
-    return Wiring(kind, _filled(_MOVES[name](reading)) if reading.certain else None)
+    return Wiring(kind, _filled(_MOVES[name](resolved)) if resolved.certain else None)
 
 
 @lru_cache(maxsize=4_096)
-def intended(reading: Reading) -> Wiring:
+def intended(resolved: ResolvedOp) -> Wiring:
     """What PyTorch means: as `wiring`, but strides are honoured."""
-    lowered, window = wiring(reading), strided_window(reading)
+    lowered, window = wiring(resolved), strided_window(resolved)
     if window is None or lowered.links is None:
         return lowered
-    if window.end > reading.inputs[0].size:
+    if window.end > resolved.inputs[0].size:
         return Wiring(lowered.kind)
     dense = Strided.dense(window.sizes)
     link = Link(1, dense, window) if lowered.kind == "update" else Link(0, window, dense)
     return Wiring(lowered.kind, _filled([link]))
 
 
-def strided_window(reading: Reading) -> Strided | None:
+def strided_window(resolved: ResolvedOp) -> Strided | None:
     """The window that an `as_strided` or its write-back names, if the dump fixes it."""
-    if reading.name not in ("aten::as_strided", "xla::as_strided_view_update") or not reading.certain:
+    if resolved.name not in ("aten::as_strided", "xla::as_strided_view_update") or not resolved.certain:
         return None
-    sizes, stride = view_of(reading).dims, reading.attrs["stride"]
-    return Strided(sizes, Strided.dense(sizes).strides if stride is None else stride, reading.attrs["storage_offset"])
+    sizes, stride = view_of(resolved).dims, resolved.attrs["stride"]
+    return Strided(sizes, Strided.dense(sizes).strides if stride is None else stride, resolved.attrs["storage_offset"])
 
 
-def view_of(reading: Reading) -> Shape:
+def view_of(resolved: ResolvedOp) -> Shape:
     """The shape of the window that a read takes or an update writes."""
-    return reading.inputs[1] if reading.name in UPDATES else reading.outputs[0]
+    return resolved.inputs[1] if resolved.name in UPDATES else resolved.outputs[0]
 
 
-def is_fill(reading: Reading) -> bool:
+def is_fill(resolved: ResolvedOp) -> bool:
     """Whether the node repeats one scalar."""
-    return reading.name == "aten::expand" and wiring(reading).kind == "move" and not reading.inputs[0].rank
+    return resolved.name == "aten::expand" and wiring(resolved).kind == "move" and not resolved.inputs[0].rank
 
 
-def _only_adds(pad: Reading) -> bool:
+def _only_adds(pad: ResolvedOp) -> bool:
     return "pad" not in pad.missing and min(pad.attrs["pad"], default=0) >= 0
 
 
@@ -149,86 +149,86 @@ def _write(window: Strided) -> list[Link]:
     return [Link(1, Strided.dense(window.sizes), window)]
 
 
-def _broadcast(reading: Reading, count: int | None = None) -> Iterator[Link]:
-    out = reading.outputs[0]
-    return (Link(k, _dense(x).expand(out.dims), _dense(out)) for k, x in enumerate(reading.inputs[:count]))
+def _broadcast(resolved: ResolvedOp, count: int | None = None) -> Iterator[Link]:
+    out = resolved.outputs[0]
+    return (Link(k, _dense(x).expand(out.dims), _dense(out)) for k, x in enumerate(resolved.inputs[:count]))
 
 
-def _leading(reading: Reading) -> list[Link]:
-    return _read(Strided.dense((min(reading.inputs[0].size, reading.outputs[0].size),)))
+def _leading(resolved: ResolvedOp) -> list[Link]:
+    return _read(Strided.dense((min(resolved.inputs[0].size, resolved.outputs[0].size),)))
 
 
-def _solid_run(reading: Reading) -> Strided:
-    sizes = view_of(reading).dims
-    return Strided.dense(sizes, storage_order(reading.attrs["stride"], len(sizes)), reading.attrs["storage_offset"])
+def _solid_run(resolved: ResolvedOp) -> Strided:
+    sizes = view_of(resolved).dims
+    return Strided.dense(sizes, storage_order(resolved.attrs["stride"], len(sizes)), resolved.attrs["storage_offset"])
 
 
-def _diagonal(reading: Reading) -> Strided:
-    x, attrs = reading.inputs[0], reading.attrs
+def _diagonal(resolved: ResolvedOp) -> Strided:
+    x, attrs = resolved.inputs[0], resolved.attrs
     return _dense(x).diagonal(attrs["offset"], *lowered_dims(x.rank, attrs["dim1"], attrs["dim2"]))
 
 
-def _select(reading: Reading) -> list[Link]:
-    attrs = reading.attrs
-    return _read(_dense(reading.inputs[0]).slice(attrs["dim"], attrs["start"], attrs["end"], attrs["stride"] or 1))
+def _select(resolved: ResolvedOp) -> list[Link]:
+    attrs = resolved.attrs
+    return _read(_dense(resolved.inputs[0]).slice(attrs["dim"], attrs["start"], attrs["end"], attrs["stride"] or 1))
 
 
-def _unselect(reading: Reading) -> list[Link]:
-    target, source = reading.inputs
+def _unselect(resolved: ResolvedOp) -> list[Link]:
+    target, source = resolved.inputs
     if target.dims == source.dims:
         return _write(_dense(target))
-    dim, start, step = reading.attrs["dim"], reading.attrs["start"], reading.attrs["stride"] or 1
+    dim, start, step = resolved.attrs["dim"], resolved.attrs["start"], resolved.attrs["stride"] or 1
     window = _dense(target).slice(dim, start, start + source.dims[dim] * step, step)
     return [Link(1, _dense(source).slice(dim, 0, window.sizes[dim]), window)]
 
 
-def _update_slice(reading: Reading) -> list[Link]:
-    x, source = reading.inputs
+def _update_slice(resolved: ResolvedOp) -> list[Link]:
+    x, source = resolved.inputs
     sizes = window_sizes(x.dims, source.dims)
-    return _write(_box(x, clamped(reading.attrs["base_indices"], sizes, x.dims), sizes))
+    return _write(_box(x, clamped(resolved.attrs["base_indices"], sizes, x.dims), sizes))
 
 
-def _cat(reading: Reading) -> Iterator[Link]:
-    start, out = 0, _dense(reading.outputs[0])
-    for k, x in enumerate(reading.inputs):
+def _cat(resolved: ResolvedOp) -> Iterator[Link]:
+    start, out = 0, _dense(resolved.outputs[0])
+    for k, x in enumerate(resolved.inputs):
         if x.size:
-            dim = reading.attrs["dim"]
+            dim = resolved.attrs["dim"]
             yield Link(k, _dense(x), out.slice(dim, start, start + x.dims[dim]))
             start += x.dims[dim]
 
 
-def _stack(reading: Reading) -> Iterator[Link]:
-    out = _dense(reading.outputs[0])
-    return (Link(k, _dense(x), out.select(reading.attrs["dim"], k)) for k, x in enumerate(reading.inputs))
+def _stack(resolved: ResolvedOp) -> Iterator[Link]:
+    out = _dense(resolved.outputs[0])
+    return (Link(k, _dense(x), out.select(resolved.attrs["dim"], k)) for k, x in enumerate(resolved.inputs))
 
 
-def _split(reading: Reading) -> Iterator[Link]:
-    start, dim = 0, reading.attrs["dim"]
-    for k, out in enumerate(reading.outputs):
-        yield Link(0, _dense(reading.inputs[0]).slice(dim, start, start + out.dims[dim]), _dense(out), k)
+def _split(resolved: ResolvedOp) -> Iterator[Link]:
+    start, dim = 0, resolved.attrs["dim"]
+    for k, out in enumerate(resolved.outputs):
+        yield Link(0, _dense(resolved.inputs[0]).slice(dim, start, start + out.dims[dim]), _dense(out), k)
         start += out.dims[dim]
 
 
-def _flip(reading: Reading) -> list[Link]:
-    whole = flipped = _dense(reading.inputs[0])
-    for dim in {dim % whole.rank for dim in reading.attrs["dims"] if whole.rank}:
+def _flip(resolved: ResolvedOp) -> list[Link]:
+    whole = flipped = _dense(resolved.inputs[0])
+    for dim in {dim % whole.rank for dim in resolved.attrs["dims"] if whole.rank}:
         size, stride = whole.sizes[dim], whole.strides[dim]
         flipped = Strided(whole.sizes, replaced(flipped.strides, dim, -stride), flipped.offset + (size - 1) * stride)
     return [Link(0, whole, flipped)]
 
 
-def _repeat(reading: Reading) -> list[Link]:
-    repeats = reading.attrs["repeats"]
-    pairs = list(zip(repeats, window_sizes(repeats, reading.inputs[0].dims), strict=True))
+def _repeat(resolved: ResolvedOp) -> list[Link]:
+    repeats = resolved.attrs["repeats"]
+    pairs = list(zip(repeats, window_sizes(repeats, resolved.inputs[0].dims), strict=True))
     tiles = Strided.dense([n for _, size in pairs for n in (1, size)])
     return _read(tiles.expand([n for pair in pairs for n in pair]))
 
 
-def _unchanged(reading: Reading) -> Iterator[Link]:
-    return (Link(k, _dense(x), _dense(x), k) for k, x in enumerate(reading.inputs))
+def _unchanged(resolved: ResolvedOp) -> Iterator[Link]:
+    return (Link(k, _dense(x), _dense(x), k) for k, x in enumerate(resolved.inputs))
 
 
-_MOVES: dict[str, Callable[[Reading], Iterable[Link]]] = {
+_MOVES: dict[str, Callable[[ResolvedOp], Iterable[Link]]] = {
     **dict.fromkeys((*RESHAPES, "aten::resize"), _leading),
     "aten::expand": lambda r: _broadcast(r, 1),
     "aten::permute": lambda r: _read(_dense(r.inputs[0]).permute(r.attrs["dims"])),

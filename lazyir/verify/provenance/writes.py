@@ -29,7 +29,7 @@ def unused_updates(program: Program) -> list[Step]:
         return []
     if program.users.count([]) == sum(not program.users[root.number] for root in program.roots):
         return []
-    if any(reading.problem and reading.problem.kind == "reference" for reading in program.by_reading):
+    if any(resolved.problem and resolved.problem.kind == "reference" for resolved in program.by_resolved_op):
         return []
     live = {step.number for step in program.ancestors(root.number for root in program.roots)}
     return [step for step in updates if step.number not in live and _writes(step)]
@@ -43,10 +43,10 @@ def forks(program: Program) -> Mapping[int, Fork]:
 
 def overwrites(later: Step, earlier: Step) -> bool | None:
     """Whether `later` writes every place that `earlier` does, or None if the dump does not tell."""
-    written, covering = earlier.reading.inputs[1].size, later.reading.inputs[1].size
-    if covering < written or covering == later.reading.outputs[0].size:
+    written, covering = earlier.resolved.inputs[1].size, later.resolved.inputs[1].size
+    if covering < written or covering == later.resolved.outputs[0].size:
         return covering >= written
-    window, links = wiring(earlier.reading).window, wiring(later.reading).links
+    window, links = wiring(earlier.resolved).window, wiring(later.resolved).links
     try:
         return not outside(covered_by(window), links[0]) if window and links else None
     except Intricate:
@@ -70,7 +70,7 @@ def _find_forks(program: Program) -> Iterator[Fork]:
 
 
 def _writes(step: Step) -> bool:
-    return wiring(step.reading).kind == "update" and step.reading.inputs[1].size > 0
+    return wiring(step.resolved).kind == "update" and step.resolved.inputs[1].size > 0
 
 
 def _depends(program: Program, number: int, ancestor: int) -> bool:

@@ -38,7 +38,7 @@ class _Call(NamedTuple):
     def groups(self) -> Sequence[Sequence[int]]:
         """Empty if all ranks take part, or if the dump does not tell."""
         printed = [name for name in _GROUPS if name in self.step.node.attrs]
-        return (self.step.reading.attrs.get(printed[0]) if printed else None) or ()
+        return (self.step.resolved.attrs.get(printed[0]) if printed else None) or ()
 
     def joins(self, ranks: set[int]) -> bool:
         """Whether `ranks` may meet in this call."""
@@ -56,11 +56,11 @@ def _calls(programs: Sequence[Program]) -> list[_Call]:
 def _describe(program: Program) -> Iterator[tuple[Step, str, dict[str, str]]]:
     outline = Outline(program.graph)
     for step in program.named(*_COLLECTIVES):
-        shapes = step.reading.inputs
+        shapes = step.resolved.inputs
         if program.graph.dialect == "lazy" and len(shapes) > 1:
             shapes = shapes[:-1]  # The token.
         settings = {name: text for name, text in outline.settings(step.node).items() if name not in _LOCAL + _GROUPS}
-        yield step, f"{step.reading.name} of {', '.join(shape.brief() for shape in shapes)}", settings
+        yield step, f"{step.resolved.name} of {', '.join(shape.brief() for shape in shapes)}", settings
 
 
 def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
@@ -88,7 +88,7 @@ def _check(programs: Sequence[Program]) -> Iterator[Finding | Unchecked]:
 
 def _pairs(calls: dict[int, list[_Call]]) -> list[tuple[int, int]]:
     """Each rank after the lowest of the job, and after the lowest of each group that it is in."""
-    distinct = {call.step.reading: call for issued in calls.values() for call in issued}
+    distinct = {call.step.resolved: call for issued in calls.values() for call in issued}
     groups = {tuple(calls), *(tuple(group) for call in distinct.values() for group in call.groups)}
     present = (sorted(calls.keys() & group) for group in groups)
     return sorted({(ranks[0], rank) for ranks in present for rank in ranks[1:]})

@@ -6,7 +6,7 @@ from lazyir.findings import Finding, Unchecked
 from lazyir.ir import Shape
 from lazyir.ops.declare import Guess, Invalid, Op, named
 from lazyir.ops.lazy.eager_types import WrongType
-from lazyir.ops.program import Program, Reading, Step
+from lazyir.ops.program import Program, ResolvedOp, Step
 from lazyir.verify.constant_indices import INDEXING, may_be_long_range, stray_index
 from lazyir.verify.declared_types import doubtful_types
 from lazyir.verify.grouping import by_line, likewise, listed
@@ -23,16 +23,16 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
     undecided: list[Step] = []
     lacking: list[str] = []
     mistyped: list[tuple[str, Sequence[Step]]] = []
-    for reading, steps in program.by_reading.items():
-        form = reading.op
-        if form is None or form.eager is None or reading.problem or "op" in reading.missing:
+    for resolved, steps in program.by_resolved_op.items():
+        form = resolved.op
+        if form is None or form.eager is None or resolved.problem or "op" in resolved.missing:
             continue
-        absent = list(named(form.eager, dict.fromkeys((*reading.missing, *reading.assumed))))
-        known = {**reading.attrs, "out": steps[0].node.shape, "era": program.graph.era}
-        settings = _settings(form, reading, absent, known)
-        objections = [_objection(form.eager, reading.inputs, setting) for setting in settings]
+        absent = list(named(form.eager, dict.fromkeys((*resolved.missing, *resolved.assumed))))
+        known = {**resolved.attrs, "out": steps[0].node.shape, "era": program.graph.era}
+        settings = _settings(form, resolved, absent, known)
+        objections = [_objection(form.eager, resolved.inputs, setting) for setting in settings]
         if not settings and all(name in (form.eager.__kwdefaults__ or ()) for name in absent):
-            regardless = _objection(form.eager, reading.inputs, {k: v for k, v in known.items() if k not in absent})
+            regardless = _objection(form.eager, resolved.inputs, {k: v for k, v in known.items() if k not in absent})
             objections = [regardless] if regardless else []
         if objections and all(objections):
             if any(isinstance(objection, WrongType) for objection in objections):
@@ -54,7 +54,7 @@ def _by_operands(program: Program) -> Iterator[Finding | Unchecked]:
     """The objections that rest on other nodes than the call's own."""
     rejected: dict[str, list[Step]] = {}
     for step in program.named(*_LOOKING_BACK):
-        if step.reading.certain and (objection := _LOOKING_BACK[step.reading.name](program, step)):
+        if step.resolved.certain and (objection := _LOOKING_BACK[step.resolved.name](program, step)):
             rejected.setdefault(objection, []).append(step)
     for objection, steps in rejected.items():
         yield from _findings(program, objection, steps)
@@ -65,9 +65,9 @@ def _by_operands(program: Program) -> Iterator[Finding | Unchecked]:
 
 def _findings(program: Program, objection: str, steps: Sequence[Step]) -> Iterator[Finding]:
     for group in by_line(steps):
-        reading = group[0].reading
-        message = f"eager PyTorch rejects this {reading.name.rpartition('::')[2]}: {objection}"
-        remark = f"traced with {', '.join(shape.brief() for shape in reading.inputs[:6])}"
+        resolved = group[0].resolved
+        message = f"eager PyTorch rejects this {resolved.name.rpartition('::')[2]}: {objection}"
+        remark = f"traced with {', '.join(shape.brief() for shape in resolved.inputs[:6])}"
         yield RULE.finding(program, message, (group[0], remark), evidence=likewise(group), remedy=_REMEDY)
 
 
@@ -84,25 +84,25 @@ def _wrong_types(program: Program, mistyped: list[tuple[str, Sequence[Step]]]) -
         yield RULE.unchecked(program, sorted(excused, key=lambda step: step.number), f"{reason}; use `lazyir watch`")
 
 
-def _settings(form: Op, reading: Reading, absent: list[str], likeliest: dict[str, Any]) -> list[dict[str, Any]]:
+def _settings(form: Op, resolved: ResolvedOp, absent: list[str], likeliest: dict[str, Any]) -> list[dict[str, Any]]:
     """Every setting of the attributes that the shapes allow, or none if those that are `absent` cannot be listed."""
     if not absent:
         return [likeliest]
-    if form.recover is None or reading.inferred is None:
+    if form.recover is None or resolved.inferred is None:
         return []
-    unsettled = (*reading.missing, *reading.assumed, *reading.recovered)
+    unsettled = (*resolved.missing, *resolved.assumed, *resolved.recovered)
     known = {name: value for name, value in likeliest.items() if name not in unsettled}
-    candidates = list(islice(form.recover(*reading.inputs, **named(form.recover, known)), _MOST_CANDIDATES))
+    candidates = list(islice(form.recover(*resolved.inputs, **named(form.recover, known)), _MOST_CANDIDATES))
     listable = all(set(absent) <= c.keys() and not any(isinstance(v, Guess) for v in c.values()) for c in candidates)
     if len(candidates) == _MOST_CANDIDATES or not listable:
         return []
     settings = [{**likeliest, **candidate, **known} for candidate in candidates]
-    return [setting for setting in settings if _fits(form, reading, setting)]
+    return [setting for setting in settings if _fits(form, resolved, setting)]
 
 
-def _fits(form: Op, reading: Reading, setting: dict[str, Any]) -> bool:
+def _fits(form: Op, resolved: ResolvedOp, setting: dict[str, Any]) -> bool:
     try:
-        return form.shape(*reading.inputs, **named(form.shape, setting)).matches(setting["out"])
+        return form.shape(*resolved.inputs, **named(form.shape, setting)).matches(setting["out"])
     except (Invalid, ValueError, IndexError, ArithmeticError):
         return False
 

@@ -8,7 +8,7 @@ def finding(program: Program, stray: Stray) -> Finding:
     others = f"; {stray.total:,} indices are out of range in all" if stray.total > 1 else ""
     return RULE.finding(
         program,
-        f"{stray.step.reading.name} gets the index {stray.value}, outside 0 to {stray.limit - 1}",
+        f"{stray.step.resolved.name} gets the index {stray.value}, outside 0 to {stray.limit - 1}",
         (stray.step, f"the index {stray.effect}{others}"),
         remedy="check the indices against the size, on the host; the device raises no error",
         stage=None,

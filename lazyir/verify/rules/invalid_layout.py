@@ -13,9 +13,9 @@ _STALE = "aten::view_as_real_copy"
 
 def _check(program: Program) -> Results:
     found: dict[Shape, list[Step]] = {}
-    for reading, steps in program.by_reading.items():
-        shapes = set(_invalid(reading.outputs))
-        if shapes and reading.name != _STALE and not any(_invalid(reading.inputs)):
+    for resolved, steps in program.by_resolved_op.items():
+        shapes = set(_invalid(resolved.outputs))
+        if shapes and resolved.name != _STALE and not any(_invalid(resolved.inputs)):
             for shape in shapes:
                 found.setdefault(shape, []).extend(steps)
     for shape, steps in found.items():

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from lazyir.findings import Finding, Unchecked
 from lazyir.ops.declare import TABLE
-from lazyir.ops.program import Program, Reading, Step
+from lazyir.ops.program import Program, ResolvedOp, Step
 from lazyir.verify.grouping import by_line, likewise, listed
 from lazyir.verify.rule import rule
 from lazyir.verify.rules.scatter_misfit import misfits
@@ -17,16 +17,16 @@ _REMEDIES = {
 def _check(program: Program) -> Iterator[Finding | Unchecked]:
     unknown: list[Step] = []
     stripped: list[Step] = []
-    for reading, steps in program.by_reading.items():
-        problem = reading.problem
+    for resolved, steps in program.by_resolved_op.items():
+        problem = resolved.problem
         if problem is None:
-            if reading.inferred is None:
+            if resolved.inferred is None:
                 stripped += steps
         elif problem.kind in ("unknown-op", "unknown-attribute"):
             unknown += steps
-        elif problem.kind in _REMEDIES and not misfits(reading):
+        elif problem.kind in _REMEDIES and not misfits(resolved):
             for group in by_line(steps):
-                remark = _operands(reading)
+                remark = _operands(resolved)
                 remedy = _REMEDIES[problem.kind]
                 yield RULE.finding(
                     program, problem.message, (group[0], remark), evidence=likewise(group), remedy=remedy
@@ -34,20 +34,22 @@ def _check(program: Program) -> Iterator[Finding | Unchecked]:
     if unknown:
         yield _unknown(program, unknown)
     if stripped:
-        ops = listed(step.reading.name for step in stripped)
+        ops = listed(step.resolved.name for step in stripped)
         reason = f"the shapes of {ops} depend on attributes that this dump does not print; check the graph's HLO"
         yield RULE.unchecked(program, sorted(stripped, key=lambda step: step.number), reason)
 
 
-def _operands(reading: Reading) -> str:
-    return f"reads {', '.join(shape.brief() for shape in reading.inputs[:6])}" if reading.inputs else "here"
+def _operands(resolved: ResolvedOp) -> str:
+    return f"reads {', '.join(shape.brief() for shape in resolved.inputs[:6])}" if resolved.inputs else "here"
 
 
 def _unknown(program: Program, steps: list[Step]) -> Unchecked:
-    readings = dict.fromkeys(step.reading for step in steps)
-    foreign = [reading for reading in readings if reading.name not in TABLE and program.graph.dialect != "torch"]
-    others = listed(reading.problem.message for reading in readings if reading.problem and reading not in foreign)
-    ops = f"lazyir does not know {listed(reading.name for reading in foreign)}" if foreign else ""
+    resolved_ops = dict.fromkeys(step.resolved for step in steps)
+    foreign = [resolved for resolved in resolved_ops if resolved.name not in TABLE and program.graph.dialect != "torch"]
+    others = listed(
+        resolved.problem.message for resolved in resolved_ops if resolved.problem and resolved not in foreign
+    )
+    ops = f"lazyir does not know {listed(resolved.name for resolved in foreign)}" if foreign else ""
     reason = "; ".join(filter(None, [ops, others, "their shapes are taken as declared"]))
     return RULE.unchecked(program, sorted(steps, key=lambda step: step.number), reason)
 

@@ -20,9 +20,9 @@ def _check(program: Program) -> Results:
     unlocated: list[Step] = []
     for shrink in resizes(program, growing=False):
         update = None if shrink.number in regrown else write_back(program, shrink)
-        if update and update.reading.inputs[1].size < update.reading.inputs[0].size:
+        if update and update.resolved.inputs[1].size < update.resolved.inputs[0].size:
             places = shrink.node.source, update.node.source
-            if places[0] == places[1] is not None or (None in places and is_fill(_operand(program, shrink).reading)):
+            if places[0] == places[1] is not None or (None in places and is_fill(_operand(program, shrink).resolved)):
                 updates[shrink.number] = update
             elif None in places:
                 unlocated.append(shrink)
@@ -38,7 +38,7 @@ def _unused(program: Program) -> Iterator[Finding]:
     for group in by_line(step for step in unused if step.number not in forks(program)):
         yield RULE.finding(
             program,
-            f"a write of {elements(group[0].reading.inputs[1].size)} reaches no result",
+            f"a write of {elements(group[0].resolved.inputs[1].size)} reaches no result",
             (group[0], "no result depends on this"),
             evidence=likewise(group),
             remedy="read the tensor that was written, not an earlier version or a copy of it",
@@ -48,7 +48,7 @@ def _unused(program: Program) -> Iterator[Finding]:
 def _narrowed(program: Program, shrinks: list[Step], update: Step) -> Finding:
     shrink = shrinks[0]
     old, new = sizes_of(shrink)
-    dropped = described(shrink.reading.inputs[0], run(new, old), shrink.node.operands[0])
+    dropped = described(shrink.resolved.inputs[0], run(new, old), shrink.node.operands[0])
     return RULE.finding(
         program,
         f"a write of {elements(old)} is cut to {new:,} on its way into the base",

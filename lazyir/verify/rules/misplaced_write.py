@@ -2,7 +2,7 @@
 
 import math
 
-from lazyir.ops.program import Program, Reading, Step
+from lazyir.ops.program import Program, ResolvedOp, Step
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.provenance.forward import unknown
 from lazyir.verify.provenance.windows import WRITE, mismatches, without_strides
@@ -18,9 +18,9 @@ def _check(program: Program) -> Results:
         if mismatch.kind == "write":
             message = f"the strides {mismatch.window.strides} leave gaps, but torch-xla writes one solid run"
             yield mismatch.finding(RULE, program, message, "this lands on the wrong elements", _REMEDY)
-    scattered = {dims for reading in program.by_reading for dims in _scattered(reading)}
-    readings = [r for r in program.by_reading if _may_be_solid_part(r) and r.inputs[1].dims in scattered]
-    writes = (step for reading in readings for step in program.by_reading[reading])
+    scattered = {dims for resolved in program.by_resolved_op for dims in _scattered(resolved)}
+    resolved_ops = [r for r in program.by_resolved_op if _may_be_solid_part(r) and r.inputs[1].dims in scattered]
+    writes = (step for resolved in resolved_ops for step in program.by_resolved_op[resolved])
     reads = {write.number: read for write in writes if (read := _gapped_read(program, write))}
     for group in by_line(program.steps[number] for number in reads):
         yield RULE.finding(
@@ -36,40 +36,40 @@ def _check(program: Program) -> Results:
         yield RULE.unchecked(program, steps, unknown(steps[0]))
 
 
-def _may_be_solid_part(reading: Reading) -> bool:
+def _may_be_solid_part(resolved: ResolvedOp) -> bool:
     """Whether it writes a part of its target, and printed strides do not already show gaps."""
-    if reading.name != WRITE or wiring(reading).kind != "update":
+    if resolved.name != WRITE or wiring(resolved).kind != "update":
         return False
-    window = strided_window(reading)
-    return 1 < reading.inputs[1].size < reading.inputs[0].size and (window is None or window.is_dense)
+    window = strided_window(resolved)
+    return 1 < resolved.inputs[1].size < resolved.inputs[0].size and (window is None or window.is_dense)
 
 
 def _gapped_read(program: Program, write: Step) -> Step | None:
     """How the written view is read, if that is by one of the two routes that torch-xla takes for strides with gaps."""
-    dims = write.reading.inputs[1].dims
+    dims = write.resolved.inputs[1].dims
     step = program.steps[write.args[1].step]
     for _ in range(_LONGEST_EDIT):
-        name = step.reading.name
-        if step.reading.problem or not step.args:
+        name = step.resolved.name
+        if step.resolved.problem or not step.args:
             break
-        if step.args[0] == write.args[0] and dims in _scattered(step.reading):
+        if step.args[0] == write.args[0] and dims in _scattered(step.resolved):
             return step
-        if name not in (*RESHAPES, *UPDATES, *INDEXED_UPDATES) and wiring(step.reading).kind != "elementwise":
+        if name not in (*RESHAPES, *UPDATES, *INDEXED_UPDATES) and wiring(step.resolved).kind != "elementwise":
             break
         step = program.steps[step.args[0].step]
-    if write.reading.certain:
+    if write.resolved.certain:
         return None
     later = (program.steps[number] for number in program.users[write.number])
-    takes = (step for step in later if step.reading.name == "aten::take" and step.args[0].step == write.number)
-    return next((step for step in takes if dims in _scattered(step.reading)), None)
+    takes = (step for step in later if step.resolved.name == "aten::take" and step.args[0].step == write.number)
+    return next((step for step in takes if dims in _scattered(step.resolved)), None)
 
 
-def _scattered(reading: Reading) -> list[tuple[int, ...]]:
+def _scattered(resolved: ResolvedOp) -> list[tuple[int, ...]]:
     """The sizes of the views that this may read from scattered places: by `take`, or at one inner index."""
-    if reading.problem or reading.name not in ("aten::take", "xla::select"):
+    if resolved.problem or resolved.name not in ("aten::take", "xla::select"):
         return []
-    whole, part = reading.inputs[0].dims, reading.outputs[0].dims
-    if reading.name == "aten::take":
+    whole, part = resolved.inputs[0].dims, resolved.outputs[0].dims
+    if resolved.name == "aten::take":
         return [part]
     inner = [dim for dim, size in enumerate(part) if size == 1 < whole[dim] and math.prod(part[:dim]) > 1]
     return [part[:dim] + part[dim + 1 :] for dim in inner]

@@ -31,7 +31,7 @@ def finding(program: Program, tracer: NonFinite, origin: Origin, results: Sequen
     kind = "NaN" if origin.value != origin.value else "Inf"
     reached = list(dict.fromkeys(program.steps[ref.step] for ref in carriers if ref in results))
     upstream = {ancestor.number for ancestor in program.ancestors(result.number for result in reached)}
-    made = f"{step.reading.name} makes {kind}" if step.args else f"{step.node.name} already holds {kind}"
+    made = f"{step.resolved.name} makes {kind}" if step.args else f"{step.node.name} already holds {kind}"
     first = f"{step.node.name}{index_text(origin.at)} = {number_text(origin.value)}"
     others = f", and {origin.count - 1:,} more" if origin.count > 1 else ""
     return RULE.finding(
@@ -56,18 +56,18 @@ def _remedy(program: Program, origin: Origin) -> str:
             "a softmax row is masked throughout with -inf, which leaves nothing to normalise: keep one element of each "
             "row unmasked, or mask with a finite value such as torch.finfo(dtype).min"
         )
-    name = step.reading.name.rpartition("::")[2]
+    name = step.resolved.name.rpartition("::")[2]
     return _REMEDY_OF.get(name, "keep this op's operands in its domain, or compute it in a wider type")
 
 
 def _is_softmax(program: Program, step: Step) -> bool:
     """In HLO, a softmax begins by subtracting each row's maximum."""
-    if step.reading.name != "subtract":
-        return step.reading.name.endswith("softmax")
+    if step.resolved.name != "subtract":
+        return step.resolved.name.endswith("softmax")
     row, maximum = step.args[0], program.steps[step.args[1].step]
-    while maximum.reading.name in ("broadcast", "reshape", "maximum"):
+    while maximum.resolved.name in ("broadcast", "reshape", "maximum"):
         maximum = max((program.steps[ref.step] for ref in maximum.args), key=lambda operand: operand.number)
-    return maximum.reading.name == "reduce" and maximum.args[0] == row
+    return maximum.resolved.name == "reduce" and maximum.args[0] == row
 
 
 RULE = rule(

@@ -11,24 +11,24 @@ from lazyir.verify.rule import Results, rule
 def _check(program: Program) -> Results:
     starts: dict[int, tuple[Step, int]] = {}
     doubts: list[tuple[Step, Step]] = []
-    for reading, steps in program.by_reading.items():
-        if reading.name not in (READ, WRITE) or reading.problem or reading.op is None:
+    for resolved, steps in program.by_resolved_op.items():
+        if resolved.name not in (READ, WRITE) or resolved.problem or resolved.op is None:
             continue
-        window = strided_window(reading)
-        if not 0 < view_of(reading).size < reading.inputs[0].size or (
+        window = strided_window(resolved)
+        if not 0 < view_of(resolved).size < resolved.inputs[0].size or (
             window and not (window.is_dense and window.offset)
         ):
             continue
         for step in steps:
             if part := viewed_part(program, step):
-                links = wiring(part.reading).links
+                links = wiring(part.resolved).links
                 if not (window and links):
                     doubts.append((step, part if window else step))
                 elif links[0].source.offset:
                     starts[step.number] = (part, links[0].source.offset)
     for group in by_line(program.steps[number] for number in sorted(starts)):
         step = group[0]
-        (part, start), offset = starts[step.number], step.reading.attrs["storage_offset"]
+        (part, start), offset = starts[step.number], step.resolved.attrs["storage_offset"]
         yield RULE.finding(
             program,
             f"storage_offset={offset} is counted from a view that starts at position {start:,} of its base",

@@ -36,13 +36,13 @@ def _check(program: Program) -> Results:
 def _added_back(program: Program, total: Step) -> Step | None:
     """The `add` of `base + sum(new - base)`, which is how functionalization undoes an `expand`."""
     change = program.steps[total.args[0].step] if total.args else total
-    if change.reading.name != "aten::sub" or change.reading.problem or len(program.users[total.number]) != 1:
+    if change.resolved.name != "aten::sub" or change.resolved.problem or len(program.users[total.number]) != 1:
         return None
     base, summed = change.args[1], total
     user = program.steps[program.users[total.number][0]]
-    if user.reading.name in RESHAPES and len(program.users[user.number]) == 1:
+    if user.resolved.name in RESHAPES and len(program.users[user.number]) == 1:
         summed, user = user, program.steps[program.users[user.number][0]]
-    is_added = user.reading.name == "aten::add" and user.args[:2] == (base, (summed.number, 0))
+    is_added = user.resolved.name == "aten::add" and user.args[:2] == (base, (summed.number, 0))
     stored = program.shape_of(base)
     return user if is_added and summed.node.shape.dims == stored.dims and stored.size < change.node.shape.size else None
 

@@ -33,7 +33,7 @@ def _check(program: Program) -> Results:
 def _finding(program: Program, grow: Step, arrival: Visit, start: int) -> Finding:
     old, new = sizes_of(grow)
     labels = [(grow, f"{evidence.described(grow.node.shape, run(start, new), grow.node.name)} padding")]
-    goal = "a result" if arrival.spread.least else program.steps[arrival.ref.step].reading.name
+    goal = "a result" if arrival.spread.least else program.steps[arrival.ref.step].resolved.name
     message = f"a tensor grew from {evidence.elements(old)} to {new:,}, and its padding reaches {goal}"
     remedy = "fill the new elements after `resize_`, or pad with `torch.nn.functional.pad`"
     if update := write_back(program, grow):

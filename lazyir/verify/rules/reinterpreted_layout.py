@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lazyir.ops.program import Program, Reading, Step
+from lazyir.ops.program import Program, ResolvedOp, Step
 from lazyir.ops.strides import Strided
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.provenance.windows import READ, WRITE
@@ -31,7 +31,7 @@ class Mixup(NamedTuple):
 def _check(program: Program) -> Results:
     alike: dict[tuple[str, str], list[Step]] = {}
     sources: dict[int, Step] = {}
-    for step in (step for reading in _suspects(program) for step in program.by_reading[reading]):
+    for step in (step for resolved in _suspects(program) for step in program.by_resolved_op[resolved]):
         if mixup := _by_strides(program, step) or _by_sizes(program, step):
             sources[step.number] = mixup.source
             alike.setdefault((mixup.message, mixup.remedy), []).append(step)
@@ -41,24 +41,24 @@ def _check(program: Program) -> Results:
             yield RULE.finding(program, message, *labels, evidence=likewise(group), remedy=remedy)
 
 
-def _suspects(program: Program) -> Iterator[Reading]:
-    """The readings whose sizes allow a mixup, so that the nodes of all others need no look."""
-    reshapes = [reading for reading in program.by_reading if _is_reshape(reading)]
-    before = {reading.inputs[reading.name == WRITE].dims for reading in reshapes}
+def _suspects(program: Program) -> Iterator[ResolvedOp]:
+    """The resolved ops whose sizes allow a mixup, so that the nodes of all others need no look."""
+    reshapes = [resolved for resolved in program.by_resolved_op if _is_reshape(resolved)]
+    before = {resolved.inputs[resolved.name == WRITE].dims for resolved in reshapes}
     after = {form for dims in before for form in _channels_last_forms(dims, certainly_image=True)}
-    for reading in reshapes:
-        new = reading.outputs[0].dims
+    for resolved in reshapes:
+        new = resolved.outputs[0].dims
         if new in after or not before.isdisjoint(_channels_last_forms(new, certainly_image=True)):
-            yield reading
-    for reading in program.by_reading:
-        window = strided_window(reading)
+            yield resolved
+    for resolved in program.by_resolved_op:
+        window = strided_window(resolved)
         if window and window.rank in (4, 5) and not window.is_contiguous:
-            yield reading
+            yield resolved
 
 
 def _by_strides(program: Program, step: Step) -> Mixup | None:
     """Channels-last strides on data whose dimensions are not channels last, and the reverse."""
-    window, whole = strided_window(step.reading), step.reading.inputs[0]
+    window, whole = strided_window(step.resolved), step.resolved.inputs[0]
     if not window or window.sizes != whole.dims or whole.rank not in (4, 5) or window.is_contiguous:
         return None
     first, last = _names(whole.rank)
@@ -66,7 +66,7 @@ def _by_strides(program: Program, step: Step) -> Mixup | None:
     for order, held, taken in ((to_last, first, last), (to_first, last, first)):
         is_permute = tuple(whole.dims[dim] for dim in order) == whole.dims
         if window.addresses_like(Strided.dense(whole.dims, order)) and not is_permute:
-            verb = "written" if step.reading.name == WRITE else "read"
+            verb = "written" if step.resolved.name == WRITE else "read"
             message = f"{whole.brief()} is stored as {held}, but {verb} with the strides of {taken}"
             remedy = "drop the strides: an XLA tensor is row-major, whatever `memory_format` was asked for"
             return Mixup(program.steps[step.args[0].step], message, remedy)
@@ -74,10 +74,10 @@ def _by_strides(program: Program, step: Step) -> Mixup | None:
 
 
 def _by_sizes(program: Program, step: Step) -> Mixup | None:
-    if not _is_reshape(step.reading):
+    if not _is_reshape(step.resolved):
         return None
     new, users = step.node.shape.dims, [program.steps[number] for number in program.users[step.number]]
-    if users and step.node.root is None and all(_is_reshape(user.reading) for user in users):
+    if users and step.node.root is None and all(_is_reshape(user.resolved) for user in users):
         return None  # Only the end of a chain of reshapes has any effect.
     earlier = list(_reshaped(program, step))
     if any(dims == new for _, dims in earlier):
@@ -94,36 +94,36 @@ def _by_sizes(program: Program, step: Step) -> Mixup | None:
 
 
 def _is_image_op(step: Step) -> bool:
-    return any(word in step.reading.name for word in _IMAGE_OPS)
+    return any(word in step.resolved.name for word in _IMAGE_OPS)
 
 
 def _makes_image(program: Program, step: Step) -> bool:
     """Whether `step` is a convolution or pool, or a norm or an activation after one."""
     for _ in range(_LONGEST_CHAIN):
-        if step.reading.name not in _KEEP_ORDER or step.reading.problem:
+        if step.resolved.name not in _KEEP_ORDER or step.resolved.problem:
             break
-        dims = step.reading.outputs[0].dims
+        dims = step.resolved.outputs[0].dims
         whole = [ref for ref in step.args if program.shape_of(ref).dims == dims]
         step = program.steps[whole[0].step] if whole else step
     return _is_image_op(step)
 
 
-def _is_reshape(reading: Reading) -> bool:
-    if reading.problem or reading.name not in (*_RESHAPES, READ, WRITE) or reading.op is None:
+def _is_reshape(resolved: ResolvedOp) -> bool:
+    if resolved.problem or resolved.name not in (*_RESHAPES, READ, WRITE) or resolved.op is None:
         return False
-    if reading.name in _RESHAPES:
-        return reading.inputs[0].size == reading.outputs[0].size
-    window = strided_window(reading)
-    return window is not None and window.is_contiguous and view_of(reading).size == reading.inputs[0].size
+    if resolved.name in _RESHAPES:
+        return resolved.inputs[0].size == resolved.outputs[0].size
+    window = strided_window(resolved)
+    return window is not None and window.is_contiguous and view_of(resolved).size == resolved.inputs[0].size
 
 
 def _reshaped(program: Program, step: Step) -> Iterator[tuple[Step, Dims]]:
     """The values of which `step` is a reshape, nearest first."""
     for _ in range(_LONGEST_CHAIN):
-        ref = step.args[step.reading.name == WRITE]
+        ref = step.args[step.resolved.name == WRITE]
         step = program.steps[ref.step]
         yield step, program.shape_of(ref).dims
-        if not _is_reshape(step.reading):
+        if not _is_reshape(step.resolved):
             return
 
 

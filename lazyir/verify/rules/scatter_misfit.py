@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from lazyir.findings import Finding
-from lazyir.ops.program import Program, Reading
+from lazyir.ops.program import Program, ResolvedOp
 from lazyir.verify.examples import graph
 from lazyir.verify.grouping import by_line, likewise
 from lazyir.verify.rule import rule
@@ -12,21 +12,21 @@ _SCATTERS = (
 )
 
 
-def misfits(reading: Reading) -> bool:
-    """Whether `reading` is of a scatter that its operands rule out."""
-    return reading.name in _SCATTERS and reading.problem is not None and reading.problem.kind == "precondition"
+def misfits(resolved: ResolvedOp) -> bool:
+    """Whether `resolved` is a scatter that its operands rule out."""
+    return resolved.name in _SCATTERS and resolved.problem is not None and resolved.problem.kind == "precondition"
 
 
 def _check(program: Program) -> Iterator[Finding]:
-    for reading, steps in program.by_reading.items():
-        if reading.problem and misfits(reading):
-            target, updates = reading.inputs[0].brief(), reading.inputs[-1].brief()
+    for resolved, steps in program.by_resolved_op.items():
+        if resolved.problem and misfits(resolved):
+            target, updates = resolved.inputs[0].brief(), resolved.inputs[-1].brief()
             for group in by_line(steps):
                 step = group[0]
                 yield RULE.finding(
                     program,
                     f"updates of {updates} cannot be scattered into {target}",
-                    (step, reading.problem.message),
+                    (step, resolved.problem.message),
                     (program.steps[step.args[0].step], "the target"),
                     (program.steps[step.args[-1].step], "the updates"),
                     evidence=likewise(group),

@@ -13,7 +13,7 @@ def _check(program: Program) -> Results:
     for earlier, later, feeds in forks(program).values():
         covered = overwrites(later, earlier)
         if covered is None and feeds:
-            doubts.append((later, unknown(earlier if later.reading.certain else later)))
+            doubts.append((later, unknown(earlier if later.resolved.certain else later)))
         elif not covered and later.number not in reported:
             reported.add(later.number)
             base, name = later.node.operands[0], earlier.node.name

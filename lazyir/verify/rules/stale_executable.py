@@ -78,7 +78,7 @@ def _mismatch(a: Step, b: Step, old: Outline, new: Outline) -> _Divergence | Non
     if not a.node.shape.matches(b.node.shape):
         return _Divergence(a, b, f"the shape of {op}", f"runs as {a.node.shape.brief()}")
     was, now = old.settings(a.node), new.settings(b.node)
-    idle = b.reading.op.ignores if b.reading.op else ()
+    idle = b.resolved.op.ignores if b.resolved.op else ()
     for name in now:
         if was.get(name, now[name]) != now[name] and name not in idle:
             return _Divergence(a, b, f"`{name}` of {op}", f"runs with {name}={a.node.attrs[name]}")

@@ -47,7 +47,7 @@ def _finding(program: Program, group: list[Dangling]) -> Finding:
         message = f"{operand} is read before the line that defines it"
         labels.append((target, "defined here"))
     else:
-        count = len(target.reading.outputs)
+        count = len(target.resolved.outputs)
         message = f"{operand} names an output that {target.node.name} does not have"
         labels.append((target, f"has {count} output{'s' * (count != 1)}"))
     evidence = likewise([reference.step for reference in group])
@@ -55,7 +55,7 @@ def _finding(program: Program, group: list[Dangling]) -> Finding:
 
 
 def _missing_computations(program: Program) -> Iterator[Finding]:
-    for steps in program.by_reading.values():
+    for steps in program.by_resolved_op.values():
         attrs = steps[0].node.attrs
         names = [f"%{name}" for key in (*_CALLS, "branch_computations") for name in _CALLEE.findall(attrs.get(key, ""))]
         if absent := listed(name for name in names if name not in program.computations):

@@ -41,7 +41,7 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
     grow, chain = loss.grow, loss.chain()
     old, new = sizes_of(grow)
     labels = [(cut.shrink, f"{_dropped(cut.shrink, cut.start, cut.stop)} dropped here") for cut in reversed(loss.cuts)]
-    updates = [state.step for state in chain if state.step.reading.name in UPDATES]
+    updates = [state.step for state in chain if state.step.resolved.name in UPDATES]
     narrowed = f"narrowed to {evidence.elements(old)}, then"
     message = f"data was {narrowed} the tensor grew to {new:,}"
     remedy = (
@@ -74,7 +74,7 @@ def _finding(program: Program, repaired: Program, loss: Loss, arrival: Visit) ->
 
 
 def _dropped(shrink: Step, start: int, stop: int) -> str:
-    return evidence.described(shrink.reading.inputs[0], run(start, stop), shrink.node.operands[0])
+    return evidence.described(shrink.resolved.inputs[0], run(start, stop), shrink.node.operands[0])
 
 
 def _both_orders(program: Program, repaired: Program, visit: Visit, is_result: bool) -> list[str]:
@@ -96,7 +96,7 @@ def _rows(program: Program, loss: Loss, visit: Visit, is_result: bool) -> Iterat
     shrink = loss.cuts[-1].shrink
     old, new = sizes_of(loss.grow)
     written = {"written": run(0, old), "dropped": run(old, sizes_of(shrink)[0])}
-    yield evidence.grid_row(shrink.node.operands[0], "written", shrink.reading.inputs[0], written, old)
+    yield evidence.grid_row(shrink.node.operands[0], "written", shrink.resolved.inputs[0], written, old)
     trail = visit.trail()
     states = {
         "padded": replay(program, trail, run(old, new)) or visit.spread.blocks or (),

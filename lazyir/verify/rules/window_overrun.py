@@ -16,27 +16,27 @@ _REMEDY = "keep the start plus the size within the tensor"
 
 def _check(program: Program) -> Results:
     unprinted: list[Step] = []
-    for reading, steps in program.by_reading.items():
-        if reading.problem or reading.op is None:
+    for resolved, steps in program.by_resolved_op.items():
+        if resolved.problem or resolved.op is None:
             continue
-        if reading.name == "xla::update_slice" and reading.missing:
+        if resolved.name == "xla::update_slice" and resolved.missing:
             unprinted += steps
-        elif reading.name == "xla::update_slice":
-            x, source = reading.inputs
-            yield from _clamps(program, steps, reading.attrs["base_indices"], window_sizes(x.dims, source.dims))
-        elif reading.name in ("dynamic-slice", "dynamic-update-slice"):
+        elif resolved.name == "xla::update_slice":
+            x, source = resolved.inputs
+            yield from _clamps(program, steps, resolved.attrs["base_indices"], window_sizes(x.dims, source.dims))
+        elif resolved.name in ("dynamic-slice", "dynamic-update-slice"):
             yield from _constant_starts(program, steps)
-        elif (window := strided_window(reading)) and window.end > reading.inputs[0].size:
+        elif (window := strided_window(resolved)) and window.end > resolved.inputs[0].size:
             yield from (_beyond_storage(program, group, window.end) for group in by_line(steps))
     if unprinted:
         yield RULE.unchecked(program, sorted(unprinted, key=lambda step: step.number), unknown(unprinted[0]))
 
 
 def _clamps(program: Program, steps: Sequence[Step], starts: tuple[int, ...], sizes: tuple[int, ...]) -> Results:
-    reading = steps[0].reading
-    whole = reading.inputs[0]
+    resolved = steps[0].resolved
+    whole = resolved.inputs[0]
     moved = clamped(starts, sizes, whole.dims)
-    verb = "reads" if reading.name == "dynamic-slice" else "writes"
+    verb = "reads" if resolved.name == "dynamic-slice" else "writes"
     for group in by_line(steps) if moved != starts and 0 not in sizes else ():
         yield RULE.finding(
             program,
@@ -49,9 +49,9 @@ def _clamps(program: Program, steps: Sequence[Step], starts: tuple[int, ...], si
 
 def _constant_starts(program: Program, steps: Sequence[Step]) -> Results:
     """HLO takes the starts as operands. Those that are computed count as 0 here, which always fits."""
-    reading = steps[0].reading
-    reads = reading.name == "dynamic-slice"
-    sizes = reading.outputs[0].dims if reads else reading.inputs[1].dims
+    resolved = steps[0].resolved
+    reads = resolved.name == "dynamic-slice"
+    sizes = resolved.outputs[0].dims if reads else resolved.inputs[1].dims
     by_starts: dict[tuple[int, ...], list[Step]] = {}
     for step in steps:
         by_starts.setdefault(tuple(_constant(program, ref) for ref in step.args[1 if reads else 2 :]), []).append(step)
@@ -60,8 +60,8 @@ def _constant_starts(program: Program, steps: Sequence[Step]) -> Results:
 
 
 def _constant(program: Program, ref: Ref) -> int:
-    reading = program.steps[ref.step].reading
-    value = reading.attrs.get("value", "") if reading.name == "constant" else ""
+    resolved = program.steps[ref.step].resolved
+    value = resolved.attrs.get("value", "") if resolved.name == "constant" else ""
     return int(value) if value.removeprefix("-").isdecimal() else 0
 
 
@@ -71,7 +71,7 @@ def _beyond_storage(program: Program, steps: Sequence[Step], end: int) -> Findin
     cause = "eager PyTorch would use the storage beyond this view" if part else "eager PyTorch raises"
     return RULE.finding(
         program,
-        f"the strides reach position {end - 1:,} of a tensor that ends at {step.reading.inputs[0].size - 1:,}",
+        f"the strides reach position {end - 1:,} of a tensor that ends at {step.resolved.inputs[0].size - 1:,}",
         (step, "the device uses one solid run instead"),
         *([(part, "the tensor is this view")] if part else []),
         severity="warning" if part else "error",

@@ -7,11 +7,11 @@ from lazyir.verify.rule import rule
 
 
 def _check(program: Program) -> Iterator[Finding]:
-    for reading, steps in program.by_reading.items():
-        if reading.problem and reading.problem.kind == "arity":
+    for resolved, steps in program.by_resolved_op.items():
+        if resolved.problem and resolved.problem.kind == "arity":
             yield RULE.finding(
                 program,
-                reading.problem.message,
+                resolved.problem.message,
                 (steps[0], "no form of the op is like this"),
                 evidence=likewise(steps),
                 remedy="if the text is unedited, check that torch and torch-xla are of the same release",

@@ -258,3 +258,17 @@ def test_a_gradient_that_is_zero_by_construction():
         x.grad.cpu()
 
     assert_clean(watched(program))
+
+
+def test_an_operand_that_reaches_only_one_result_is_repeated_in_float64_too(monkeypatch):
+    monkeypatch.setattr("lazyir.numerics.calls.slack", lambda epsilon: epsilon / 1000)
+    monkeypatch.setattr("lazyir.numerics.calls._MARGIN", 1e6)
+
+    def program():
+        x = randn(3, 2, 4)
+        mixed, weights = nn.MultiheadAttention(4, 2).to(XLA)(x, x, x)
+        (mixed.square().sum() + weights.square().sum()).backward()
+        sync()
+
+    report = watched(program)
+    assert report.coverage.counts["gradients_unchecked"] == 0 < report.coverage.counts["gradients_compared"]

@@ -29,7 +29,7 @@ def run(lines, *inputs, using=(), **options):
 
 def problem(parameters, line):
     """What is wrong with the last instruction."""
-    return resolve(module(parameters, line)).steps[-1].reading.problem
+    return resolve(module(parameters, line)).steps[-1].resolved.problem
 
 
 def f32(values):

@@ -87,5 +87,5 @@ def test_one_replica_for_an_unknown_number_is_an_assumption():
 
 
 def test_stock_dump_fixes_the_shards_but_not_the_groups():
-    reading = resolve(collective("f32[8]", "all_gather()")).steps[-1].reading
-    assert (reading.attrs["dim"], reading.attrs["shard_count"], reading.missing) == (0, 4, ("groups",))
+    resolved = resolve(collective("f32[8]", "all_gather()")).steps[-1].resolved
+    assert (resolved.attrs["dim"], resolved.attrs["shard_count"], resolved.missing) == (0, 4, ("groups",))

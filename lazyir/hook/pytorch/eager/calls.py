@@ -6,6 +6,7 @@ shared memory carry over from call to call, which is what shows a write that rea
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import torch
@@ -63,12 +64,11 @@ class CallCheck:
             raise Incomparable("no-eager-result", "it returns both CPU and device tensors")
         self._changed = [*shadows.changed(), *(slot for slot in call.operands if slot in call.after)]
         shadows.adopt(results)
-        for slot in dict.fromkeys([*call.outputs, *(slot for slot in self._changed if not slot.wrong)]):
-            if call.about.name.startswith("resize"):
-                shadows.accept_new_memory(slot, stored)
-            if mismatch := self._compare_form(slot) or self._compare_values(slot):
-                return mismatch
-        return None
+        slots = list(dict.fromkeys([*call.outputs, *(slot for slot in self._changed if not slot.wrong)]))
+        for slot in slots if call.about.name.startswith("resize") else ():
+            shadows.accept_new_memory(slot, stored)
+        mismatches = chain(map(self._compare_form, slots), map(self._compare_values, slots))
+        return next(filter(None, mismatches), None)
 
     def forward(self, time: int) -> Forward | Reason:
         """What the backward pass of the call will be compared with."""

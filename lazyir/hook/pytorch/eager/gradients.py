@@ -151,8 +151,9 @@ class GradientCheck:
                 tensors |= zip(call.results, eager.run(call, tensors, self._device, widening), strict=False)
                 made: Sequence[torch.Tensor] = [tensors[call.bases.get(slot, slot)] for slot in call.outputs]
                 made = forward.choice(operands, made) if forward.choice else made
-                outputs = [made[n] for n in gradients.incoming]
-                seeds = [borrowed(values[seed], made[n].dtype) for n, seed in gradients.incoming.items()]
+                reached = {n: seed for n, seed in gradients.incoming.items() if made[n].requires_grad}
+                outputs = [made[n] for n in reached]
+                seeds = [borrowed(values[seed], made[n].dtype) for n, seed in reached.items()]
                 for output, seed in zip(outputs, seeds, strict=True) if gradients.derivative.tangled else ():
                     output.register_hook(lambda _, seed=seed: seed)  # It includes what the other results send back.
                 found = torch.autograd.grad(outputs, inputs, seeds, allow_unused=True)

@@ -45,7 +45,7 @@ def _operands(program: Program, root: int, site: Site, sites: Sites) -> Iterator
     while todo:
         if (step := program.steps[todo.pop()]).number not in seen:
             seen.add(step.number)
-            if step.reading.name != "parameter" and sites.of(step.node) == site:
+            if step.resolved.name != "parameter" and sites.of(step.node) == site:
                 todo += (arg.step for arg in reversed(step.args))
             else:
                 yield step.number

@@ -11,7 +11,7 @@ def _test(program: Program, step: Step) -> Verdict:
     norm = program.steps[step.args[0].step]
     if not is_sound(norm, "aten::native_batch_norm") or step.args[0].output != _VARIANCE or not step.node.shape.size:
         return None
-    count = norm.reading.inputs[0].size // step.node.shape.size
+    count = norm.resolved.inputs[0].size // step.node.shape.size
     return Wrong(
         f"the running variance is updated with the biased estimate, without eager's factor {count}/{count - 1}",
         "averages the variance as it is",

@@ -7,7 +7,7 @@ from lazyir.verify.operands import is_sound, readers
 
 def _if_complex(verdict: Wrong) -> Test:
     def test(_: Program, step: Step) -> Verdict:
-        x = step.reading.inputs[0]
+        x = step.resolved.inputs[0]
         return verdict if is_complex(x.dtype) and x.size else None
 
     return test
@@ -26,9 +26,9 @@ def _norm(program: Program, step: Step) -> Verdict:
 
 
 def _quotient(program: Program, step: Step) -> Verdict:
-    if not all(is_complex(shape.dtype) for shape in step.reading.inputs):
+    if not all(is_complex(shape.dtype) for shape in step.resolved.inputs):
         return None
-    sums = [user for user in readers(program, step) if user.reading.name == "aten::sum"]
+    sums = [user for user in readers(program, step) if user.resolved.name == "aten::sum"]
     if step.node.root is None and all(is_complex(user.node.shape.dtype) for user in sums):
         return None
     message = "a quotient of complex tensors is labelled real, so reading or summing it drops the imaginary part"
@@ -36,7 +36,7 @@ def _quotient(program: Program, step: Step) -> Verdict:
 
 
 def _widening(_: Program, step: Step) -> Verdict:
-    if step.node.shape.dtype != "c128" or all(shape.dtype != "c64" for shape in step.reading.inputs):
+    if step.node.shape.dtype != "c128" or all(shape.dtype != "c64" for shape in step.resolved.inputs):
         return None
     message = "on the CPU device, converting complex64 to complex128 drops the imaginary part"
     return Wrong(message, "widens a c64 operand", (), "warning", "convert the tensor before moving it to the device")

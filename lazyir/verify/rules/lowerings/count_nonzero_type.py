@@ -6,7 +6,7 @@ from lazyir.verify.operands import readers
 
 def _test(program: Program, step: Step) -> Verdict:
     dtype = step.node.shape.dtype
-    converted = step.node.root is None and all(user.reading.name == "xla::cast" for user in readers(program, step))
+    converted = step.node.root is None and all(user.resolved.name == "xla::cast" for user in readers(program, step))
     if dtype == "s64" or converted:  # Later nodes receive the true count.
         return None
     message = f"count_nonzero returns {dtype}, the type of its input, where eager returns int64"

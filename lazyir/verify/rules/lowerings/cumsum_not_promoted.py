@@ -9,7 +9,7 @@ def _test(_: Program, step: Step) -> Verdict:
     dtype = step.node.shape.dtype
     if dtype == "pred":
         return Wrong("cumsum of booleans stays boolean, where eager counts in int64", "never exceeds True")
-    if is_integer(dtype) and dtype == step.reading.inputs[0].dtype and not dtype.endswith("64"):
+    if is_integer(dtype) and dtype == step.resolved.inputs[0].dtype and not dtype.endswith("64"):
         message = f"cumsum of {dtype} stays {dtype}, where eager sums in int64 unless given a dtype"
         return Wrong(message, "wraps around on overflow", severity="note" if dtype.endswith("32") else "warning")
     return None
@@ -17,12 +17,12 @@ def _test(_: Program, step: Step) -> Verdict:
 
 def _in_hlo(program: Program, step: Step) -> Verdict:
     """A running sum is a window as long as its dimension, padded on the low side."""
-    attrs, x = step.reading.attrs, step.reading.inputs[0]
+    attrs, x = step.resolved.attrs, step.resolved.inputs[0]
     body = program.computations.get("%" + attrs["to_apply"].removeprefix("%"))
     scans = [
         span == Span(size, low=size - 1) for size, span in zip(x.dims, attrs["window"], strict=False) if span != Span()
     ]
-    adds = body and [root.reading.name for root in body.roots] in (["add"], ["or"])
+    adds = body and [root.resolved.name for root in body.roots] in (["add"], ["or"])
     return _test(program, step) if adds and scans == [True] else None
 
 

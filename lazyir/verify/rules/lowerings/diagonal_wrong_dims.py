@@ -8,10 +8,10 @@ from lazyir.verify.operands import operand
 
 
 def _test(program: Program, step: Step) -> Verdict:
-    reading = step.reading
-    whole = reading.inputs[0]
-    writes = len(reading.inputs) > 1
-    part = reading.inputs[1] if writes else reading.outputs[0]
+    resolved = step.resolved
+    whole = resolved.inputs[0]
+    writes = len(resolved.inputs) > 1
+    part = resolved.inputs[1] if writes else resolved.outputs[0]
     uniform = not writes and operand(program, step).node.shape.size == 1
     if whole.rank < 3 or whole.size < 2 or part.size == 0 or uniform:
         return None
@@ -20,8 +20,8 @@ def _test(program: Program, step: Step) -> Verdict:
         f"dimensions {whole.rank - 2} and {whole.rank - 1} instead",
         "lowered without its transpose",
     )
-    if {"dim1", "dim2"}.isdisjoint(reading.missing):
-        return wrong if (reading.attrs["dim1"], reading.attrs["dim2"]) == (0, 1) else None
+    if {"dim1", "dim2"}.isdisjoint(resolved.missing):
+        return wrong if (resolved.attrs["dim1"], resolved.attrs["dim2"]) == (0, 1) else None
     pairs = _fitting_pairs(whole, part)
     if pairs == [(0, 1)]:
         return wrong._replace(message=f"{wrong.message}, unless the call names them as 1 and 0", severity="warning")

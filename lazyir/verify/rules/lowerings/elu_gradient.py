@@ -6,7 +6,7 @@ from lazyir.verify.operands import operand
 
 def _test(program: Program, step: Step) -> Verdict:
     given = operand(program, step, 1)
-    if given.reading.name in ("aten::elu", "aten::celu", "aten::selu"):
+    if given.resolved.name in ("aten::elu", "aten::celu", "aten::selu"):
         return None
     return Wrong(
         "elu_backward treats the activation's input as its result, so gradients are wrong where the input is negative",

@@ -16,7 +16,7 @@ _ROUNDINGS = ("aten::floor", "aten::trunc", "floor")
 def _test(program: Program, step: Step) -> Verdict:
     working = step.node.shape.dtype
     entry = operand(program, step)
-    if not (is_sound(entry, *_CASTS) and is_integer(source := entry.reading.inputs[0].dtype) and is_float(working)):
+    if not (is_sound(entry, *_CASTS) and is_integer(source := entry.resolved.inputs[0].dtype) and is_float(working)):
         return None
     bits = float_info(numpy_type(working)).nmant + 1
     if 8 * numpy_type(source).itemsize <= bits or working == "f64":
@@ -38,17 +38,17 @@ def _bound(program: Program, dividend: Step) -> float:
     """The largest magnitude of a constant, or of the places that a search among floats returns."""
     if span := integer_range(dividend):
         return max(map(abs, span))
-    if is_sound(dividend, "xla::cast") and is_integer(dividend.reading.inputs[0].dtype):
+    if is_sound(dividend, "xla::cast") and is_integer(dividend.resolved.inputs[0].dtype):
         dividend = operand(program, dividend)
-    searched = dividend.reading.inputs[0] if is_sound(dividend, *_SEARCHES) else None
+    searched = dividend.resolved.inputs[0] if is_sound(dividend, *_SEARCHES) else None
     return searched.size if searched and is_float(searched.dtype) else math.inf
 
 
 def _next(program: Program, step: Step, names: tuple[str, ...], past: str) -> list[Step]:
     """The readers of `step` among `names`. HLO truncates by `floor(abs(x)) * sign(x)`, so one op may lie between."""
     near = readers(program, step)
-    far = [user for between in near if between.reading.name == past for user in readers(program, between)]
-    return [user for user in (*near, *far) if user.reading.name in names]
+    far = [user for between in near if between.resolved.name == past for user in readers(program, between)]
+    return [user for user in (*near, *far) if user.resolved.name in names]
 
 
 def _example(working: str) -> str:

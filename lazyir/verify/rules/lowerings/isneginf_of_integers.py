@@ -5,7 +5,7 @@ from lazyir.verify.lowering import Verdict, Wrong, lowering
 
 
 def _test(_: Program, step: Step) -> Verdict:
-    dtype = step.reading.inputs[0].dtype
+    dtype = step.resolved.inputs[0].dtype
     if dtype != "pred" and not is_integer(dtype):
         return None
     least = {"p": "False", "u": "0", "s": "the lowest integer"}[dtype[0]]

@@ -13,7 +13,7 @@ def _test(_: Program, step: Step) -> Verdict:
     dtype = step.node.shape.dtype
     if dtype != "pred" and not is_integer(dtype):
         return None
-    message = f"{step.reading.name.removeprefix('aten::')} of {dtype} stays {dtype}, where eager returns floats"
+    message = f"{step.resolved.name.removeprefix('aten::')} of {dtype} stays {dtype}, where eager returns floats"
     return Wrong(message, "truncates its result, or fails to compile")
 
 

@@ -8,15 +8,15 @@ _NAME_DIMENSIONS = ("aten::sum", "aten::mean", "aten::prod", "aten::logsumexp")
 
 
 def _misread(program: Program, step: Step, output: int, actual: tuple[int, ...], workaround: str = "") -> Verdict:
-    declared = step.reading.outputs[output]
+    declared = step.resolved.outputs[output]
     users = readers(program, step, output) if declared.dims != actual else []
     if not users:
         return None
-    reductions = [user for user in users if user.reading.name in _NAME_DIMENSIONS and declared.rank != len(actual)]
+    reductions = [user for user in users if user.resolved.name in _NAME_DIMENSIONS and declared.rank != len(actual)]
     user = (reductions or users)[0]
     return Wrong(
-        f"{step.reading.name} declares {declared.brief()} for a result that is {declared.sized(actual).brief()}",
-        f"output {output} has the wrong shape" if len(step.reading.outputs) > 1 else "this shape is wrong",
+        f"{step.resolved.name} declares {declared.brief()} for a result that is {declared.sized(actual).brief()}",
+        f"output {output} has the wrong shape" if len(step.resolved.outputs) > 1 else "this shape is wrong",
         ((user, "reduces the wrong dimension" if reductions else "traced for the declared shape"),),
         None if reductions else "warning",
         workaround,
@@ -24,13 +24,13 @@ def _misread(program: Program, step: Step, output: int, actual: tuple[int, ...],
 
 
 def _svd(program: Program, step: Step) -> Verdict:
-    dims = step.reading.inputs[0].dims
+    dims = step.resolved.inputs[0].dims
     return _misread(program, step, 1, (*dims[:-2], min(dims[-2:]))) if len(dims) > 2 and all(dims) else None
 
 
 def _count_nonzero(program: Program, step: Step) -> Verdict:
     """The declared sizes are the dimensions that are counted over."""
-    sizes, over = step.reading.inputs[0].dims, step.node.shape.dims
+    sizes, over = step.resolved.inputs[0].dims, step.node.shape.dims
     actual = tuple(size for dim, size in enumerate(sizes) if over and dim not in over)
     return _misread(program, step, 0, actual, "count with (x != 0).sum(dim)")
 

@@ -4,17 +4,17 @@ from lazyir.verify.lowering import Lacks, Verdict, Wrong, lowering
 
 
 def _test(_: Program, step: Step) -> Verdict:
-    reading = step.reading
-    x = reading.inputs[0]
+    resolved = step.resolved
+    x = resolved.inputs[0]
     if x.dims != step.node.shape.dims or x.size < 2:
         return None
     if 1 in x.dims:  # Reducing a dimension of size 1, and keeping it, gives this shape too.
-        name = "dimensions" if "dimensions" in reading.attrs else "dim"
-        if name in (*reading.missing, *reading.recovered):
-            return Lacks(f"the dimensions of {reading.name}")
-        if reading.attrs[name]:
+        name = "dimensions" if "dimensions" in resolved.attrs else "dim"
+        if name in (*resolved.missing, *resolved.recovered):
+            return Lacks(f"the dimensions of {resolved.name}")
+        if resolved.attrs[name]:
             return None
-    op = reading.name.removeprefix("aten::")
+    op = resolved.name.removeprefix("aten::")
     return Wrong(f"{op} with no dimension reduces nothing, where eager reduces everything", "returns its input")
 
 

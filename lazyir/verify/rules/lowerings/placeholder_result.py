@@ -5,7 +5,7 @@ from lazyir.verify.operands import is_sound
 
 
 def _filled(program: Program, step: Step) -> bool:
-    return is_sound(step, "aten::expand") and program.steps[step.args[0].step].reading.name == "prim::Constant"
+    return is_sound(step, "aten::expand") and program.steps[step.args[0].step].resolved.name == "prim::Constant"
 
 
 def _from_meta_kernel(program: Program, step: Step) -> Verdict:

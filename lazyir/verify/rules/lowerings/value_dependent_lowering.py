@@ -6,10 +6,10 @@ from lazyir.verify.operands import readers
 
 
 def _extreme(_: Program, step: Step) -> Verdict:
-    x = step.reading.inputs[0]
+    x = step.resolved.inputs[0]
     if not is_float(x.dtype) or x.size == step.node.shape.size:
         return None
-    op = step.reading.name.removeprefix("aten::")
+    op = step.resolved.name.removeprefix("aten::")
     infinities = "" if op.startswith("arg") else ", and gives a finite limit if all values are infinite"
     return Wrong(f"{op} can skip a NaN that eager would pick{infinities}", "differs only for such values")
 
@@ -27,7 +27,7 @@ def _logit(_: Program, __: Step) -> Verdict:
 
 
 def _upsampling(_: Program, step: Step) -> Verdict:
-    sizes = zip(step.reading.inputs[0].dims[2:], step.node.shape.dims[2:], strict=False)
+    sizes = zip(step.resolved.inputs[0].dims[2:], step.node.shape.dims[2:], strict=False)
     if all(not old or new % old == 0 for old, new in sizes):
         return None
     message = "upsampling receives only the output size, so it samples elsewhere than eager does for a scale_factor"
@@ -36,7 +36,7 @@ def _upsampling(_: Program, step: Step) -> Verdict:
 
 def _average(program: Program, step: Step) -> Verdict:
     attrs = step.node.attrs
-    padded = any(step.reading.attrs.get("padding", ())) and attrs.get("count_include_pad") == "0"
+    padded = any(step.resolved.attrs.get("padding", ())) and attrs.get("count_include_pad") == "0"
     if not padded or program.graph.era != "2.2+":
         return None
     message = "with a divisor_override, which is not printed, average pooling is wrong in windows that cross the edge"
@@ -44,7 +44,7 @@ def _average(program: Program, step: Step) -> Verdict:
 
 
 def _power(_: Program, step: Step) -> Verdict:
-    base, exponent = step.reading.inputs
+    base, exponent = step.resolved.inputs
     if (
         (base.dtype, base.rank, step.node.shape.dtype) != ("f64", 0, "f64")
         or exponent.dtype == "f64"

@@ -10,7 +10,7 @@ def _category(dtype: str) -> tuple[bool, bool, bool]:
 
 
 def _test(program: Program, step: Step) -> Verdict:
-    result, other = step.node.shape.dtype, step.reading.inputs[2].dtype
+    result, other = step.node.shape.dtype, step.resolved.inputs[2].dtype
     if result == other or _category(result) > _category(other):
         return None
     source = operand(program, step, 2)

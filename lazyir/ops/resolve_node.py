@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from lazyir.errors import Unsupported
 from lazyir.ir import Dialect, Era, Shape
 from lazyir.ops.declare import REQUIRED, TABLE, Guess, Invalid, Op, named
-from lazyir.ops.program import Problem, Reading
+from lazyir.ops.program import Problem, ResolvedOp
 
 _MOST_CANDIDATES = 5_000
 _ENOUGH_TO_DIFFER = 12
@@ -33,12 +33,12 @@ class Signature(NamedTuple):
     def outputs(self) -> tuple[Shape, ...]:
         return self.out.elements if self.out.is_tuple and self.dialect != "hlo" else (self.out,)
 
-    def failed(self, problem: Problem, form: Op | None = None) -> Reading:
-        return Reading(self.name, self.inputs, self.outputs, form, problem=problem)
+    def failed(self, problem: Problem, form: Op | None = None) -> ResolvedOp:
+        return ResolvedOp(self.name, self.inputs, self.outputs, form, problem=problem)
 
 
-def read(signature: Signature) -> Reading:
-    """The reading of the first form of the op that fits, or else of the one that comes closest."""
+def read(signature: Signature) -> ResolvedOp:
+    """The node as the first form of its op that fits, or else as the one that comes closest."""
     if signature.dialect == "torch":
         return signature.failed(Problem("unknown-op", "lazyir does not run the ops of torch._lazy's backend"))
     if "op" in signature.supplied:
@@ -50,12 +50,12 @@ def read(signature: Signature) -> Reading:
     fitting = [form for form in forms if form.takes(len(signature.inputs), len(signature.outputs))]
     if not fitting:
         return signature.failed(Problem("arity", _arity_message(signature, forms)))
-    readings = [read_as(form, signature) for form in fitting]
-    return min(readings, key=lambda reading: (reading.problem is not None, reading.op is None))
+    resolved_ops = [read_as(form, signature) for form in fitting]
+    return min(resolved_ops, key=lambda resolved: (resolved.problem is not None, resolved.op is None))
 
 
-def read_as(form: Op, signature: Signature) -> Reading:
-    """The reading of a node as one given form."""
+def read_as(form: Op, signature: Signature) -> ResolvedOp:
+    """The node as one given form."""
     texts = {**signature.printed, **signature.supplied}
     unknown = [name for name in form.unknown(texts) if signature.dialect != "hlo" or name not in _HLO_ANNOTATIONS]
     if unknown:
@@ -79,43 +79,43 @@ def read_as(form: Op, signature: Signature) -> Reading:
         return signature.failed(Problem("unknown-op", str(error)))
 
 
-def _judge(form: Op, signature: Signature, attrs: Mapping[str, Any]) -> Reading:
+def _judge(form: Op, signature: Signature, attrs: Mapping[str, Any]) -> ResolvedOp:
     """Apply the shape rule, unless it needs an attribute that has no value."""
-    reading = Reading(form.name, signature.inputs, signature.outputs, form, attrs)
+    resolved = ResolvedOp(form.name, signature.inputs, signature.outputs, form, attrs)
     if not named(form.shape, form.attributes).keys() <= named(form.shape, attrs).keys():
-        return reading
+        return resolved
     available = {**attrs, "out": signature.out, "era": signature.era}
     try:
         inferred = form.shape(*signature.inputs, **named(form.shape, available))
     except Invalid as error:
-        return replace(reading, problem=Problem("precondition", str(error)))
+        return replace(resolved, problem=Problem("precondition", str(error)))
     except (ValueError, IndexError, ArithmeticError):
-        return replace(reading, problem=Problem("precondition", _misfit(form, signature)))
+        return replace(resolved, problem=Problem("precondition", _misfit(form, signature)))
     if inferred.matches(signature.out) or form.misdeclared:
-        return replace(reading, inferred=inferred)
+        return replace(resolved, inferred=inferred)
     message = f"{form.name} gives {inferred.brief()} here, but the line declares {signature.out.brief()}"
-    return replace(reading, inferred=inferred, problem=Problem("shape", message))
+    return replace(resolved, inferred=inferred, problem=Problem("shape", message))
 
 
-def _recover(form: Op, signature: Signature, known: Mapping[str, Any]) -> Reading:
+def _recover(form: Op, signature: Signature, known: Mapping[str, Any]) -> ResolvedOp:
     absent = [name for name in form.attributes if name not in known]
     defaults = {name: Guess(a.default) for name, a in form.attributes.items() if a.default is not REQUIRED}
-    fits: list[Reading] = []
+    fits: list[ResolvedOp] = []
     unsettled: set[str] = set()
     tried = 0
     for candidate in _candidates(form, signature, known):
         tried += 1
         values = {**defaults, **candidate, **known}
-        reading = _judge(form, signature, {k: v.value if isinstance(v, Guess) else v for k, v in values.items()})
-        if reading.problem is None:
+        resolved = _judge(form, signature, {k: v.value if isinstance(v, Guess) else v for k, v in values.items()})
+        if resolved.problem is None:
             unsettled.update(name for name in absent if name not in values or isinstance(values[name], Guess))
-            fits.append(reading)
+            fits.append(resolved)
             if len(fits) >= _ENOUGH_TO_DIFFER and _differing(fits, absent):
                 break
     if not fits:
         if form.recover and tried < _MOST_CANDIDATES and not _could_be_guessed_wrong(form, signature, known):
             return signature.failed(Problem("precondition", _misfit(form, signature)), form)
-        return Reading(form.name, signature.inputs, signature.outputs, form, known, missing=tuple(absent))
+        return ResolvedOp(form.name, signature.inputs, signature.outputs, form, known, missing=tuple(absent))
     unsettled.update(absent if tried == _MOST_CANDIDATES else _differing(fits, absent))
     assumed = unsettled.intersection(form.unprinted, defaults)
     return replace(
@@ -144,7 +144,7 @@ def _could_be_guessed_wrong(form: Op, signature: Signature, known: Mapping[str, 
     return any(name not in c or isinstance(c[name], Guess) for c in candidates for name in needed)
 
 
-def _differing(fits: Sequence[Reading], names: Sequence[str]) -> list[str]:
+def _differing(fits: Sequence[ResolvedOp], names: Sequence[str]) -> list[str]:
     return [name for name in names if len({repr(fit.attrs.get(name)) for fit in fits}) > 1]
 
 
