@@ -219,8 +219,7 @@ class StepChecker:
         listeners = [Results(), *listeners]
         graph.stream(batch.log, visit, [*listeners, CancellingNorms(graph, self._scopes, reporter)])
         for comparison, (_, known), other in zip(comparisons, batch.executions, stale, strict=True):
-            with reporter.guard("comparing with the device"):
-                self.executions.check(comparison, graph, lowered.module, known, other, listeners)
+            self.executions.check(comparison, graph, lowered.module, known, other, listeners)
 
     def _pass_over(self, batch: Batch, reason: Reason | None) -> None:
         for _, known in batch.executions:

@@ -9,6 +9,7 @@ import threading
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -97,7 +98,8 @@ class Store:
             array = held.array
             if array is None:
                 array = held.array = self._read(held)
-                self._admit(held, array)
+                with suppress(OSError):  # With the disk full, what is already held stays in memory.
+                    self._admit(held, array)
             else:
                 self._resident.move_to_end(held.key)
         return array

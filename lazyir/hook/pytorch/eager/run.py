@@ -69,6 +69,8 @@ def run(
         with _default_dtype(call.default_dtype), _DeviceDraws(call) if call.random else nullcontext():
             result = call.function(*args, **kwargs)
     except (NotImplementedError, RuntimeError) as error:
+        if "DefaultCPUAllocator" in str(error):
+            raise MemoryError from None
         if isinstance(error, NotImplementedError) or _NO_KERNEL.search(str(error)):
             reason = f"eager PyTorch has no CPU kernel for it: {first_line(error)}"
             raise Incomparable("no-eager-result", reason) from None

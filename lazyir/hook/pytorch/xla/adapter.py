@@ -70,6 +70,12 @@ def _read_ready(inner: torch.Tensor) -> Array:
         raise Incomparable("no-values", f"the device has no values for it: {first_line(error)}") from None
 
 
+def _built(nodes: Sequence[torch.Tensor]) -> Any:
+    context = _C.lowering.LoweringContext()
+    context.build(list(nodes))
+    return context
+
+
 def _has_node(inner: torch.Tensor) -> bool:
     return "\nIR: None\n" not in _C._get_xla_tensor_debug_info(inner)
 
@@ -229,15 +235,17 @@ class Xla:
         return sum(x.numel() * x.element_size() for x in _C._get_tensors_xla_device_data_node(nodes)[1])
 
     def lower(self, nodes: Sequence[torch.Tensor]) -> XlaModule:
-        context = _C.lowering.LoweringContext()
-        context.build(list(nodes))
-        proto, tensors = bytes(context.hlo()), [weakref.ref(node) for node in nodes]
+        """The module keeps neither the nodes nor their context alive, which would hold on to the inputs' buffers."""
+        proto, weak = bytes(_built(nodes).hlo()), [weakref.ref(node) for node in nodes]
 
         def text() -> str:
             return str(_C._xla_computation_text(_C._xla_op_computation_from_module_proto("lazyir", proto)))
 
-        json = getattr(context, "hlo_json", None)
-        return XlaModule(proto, text, json, lambda: self.lazy_text([tensor() for tensor in tensors]))
+        def json() -> str:
+            return str(_built([node() for node in weak]).hlo_json())
+
+        has_json = hasattr(_C.lowering.LoweringContext, "hlo_json")
+        return XlaModule(proto, text, json if has_json else None, lambda: self.lazy_text([node() for node in weak]))
 
     def inputs(self, nodes: Sequence[torch.Tensor]) -> list[Callable[[], Array]]:
         return [partial(_read_ready, parameter) for parameter in _C._get_tensors_xla_device_data_node(nodes)[1]]
