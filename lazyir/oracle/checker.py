@@ -185,12 +185,9 @@ class StepChecker:
         self, batch: Batch, lowered: Lowered, stale: Sequence[KnownGraph | None], listeners: Sequence[Listener]
     ) -> None:
         reporter, executions = self._reporter, [execution for execution, _ in batch.executions]
-        number = executions[-1].number if executions else reporter.tallies["executions_seen"]
-        segment, step = reporter.next_segment(), self._schedule.step
-        graph = ReferenceGraph(lowered.plan, lowered.inputs, segment, number, step, lowered.lazy_text)
-        if any(execution.roots for execution in executions) and not (
-            lowered.plan.has_scopes or self._schedule.unchecked
-        ):
+        segment, seen, step = reporter.next_segment(), reporter.tallies["executions_seen"], self._schedule.step
+        graph = ReferenceGraph(lowered.plan, lowered.inputs, segment, executions, seen, step, lowered.lazy_text)
+        if executions and not lowered.plan.has_scopes and not self._schedule.unchecked:
             reason = "this torch-xla reads XLA_HLO_DEBUG only once; set it to 1 before the program starts"
             reporter.leave("the lines that make a NaN or a wrong device result", "not-located", reason)
         comparisons = [Comparison(run, other is not None) for run, other in zip(executions, stale, strict=True)]

@@ -20,7 +20,7 @@ from lazyir.ops.dtypes import Array, convert, numpy_type
 from lazyir.ops.program import Ref, Step
 from lazyir.oracle.pipeline import pipelined
 from lazyir.oracle.plan import Plan
-from lazyir.oracle.records import Call, Logged, Reason, Snapshot
+from lazyir.oracle.records import Call, Execution, Logged, Reason, Snapshot
 from lazyir.oracle.store import Deferred, Held, Source, loaded
 
 _DRAWS = ("aten__bernoulli", "aten__uniform", "aten__normal")
@@ -35,14 +35,16 @@ class ReferenceGraph:
         plan: Plan,
         inputs: Sequence[Source | Reason],
         segment: int = 0,
-        execution: int = 0,
+        executions: Sequence[Execution] = (),
+        next_execution: int = 0,
         step: int = 0,
         lazy_text: str = "",
     ) -> None:
-        """`segment` tells it from the run's other graphs. The user knows it by its `execution` and training `step`."""
+        """`segment` tells it from the run's other graphs. The user knows it by its training `step` and `executions`."""
         self.plan, self.program, self.rounding = plan, plan.program, plan.rounding
         self.inputs, self.lazy_text = inputs, lazy_text
-        self.segment, self.execution, self.step = segment, execution, step
+        self.segment, self.step, self._next_execution = segment, step, next_execution
+        self._ends = [(max(root.step for root in execution.roots), execution.number) for execution in executions]
         self.graph: Graph = replace(plan.program.graph, position=segment, inputs=_Inputs(self))
         self._given: dict[int, Any] = dict(plan.obstacles)
         for number, parameter in plan.program.inputs.items():
@@ -158,6 +160,10 @@ class ReferenceGraph:
         if len(found) < len(set(steps)):
             return None
         return [loaded(declared(found[step], self.program.steps[step], variant.precision)) for step in steps]
+
+    def execution_of(self, step: int) -> int:
+        """The number of the first execution after `step` was traced."""
+        return next((number for end, number in self._ends if step <= end), self._next_execution)
 
     def epsilon(self, *spans: range) -> float:
         """The spacing of the narrowest float type that these steps use."""

@@ -117,7 +117,9 @@ class Reporter:
         finding = evidence.finding
         if graph and node >= 0:
             guilty = graph.graph.nodes[node]
-            finding = replace(finding, labels=(Label(guilty.name, remark, 0, guilty.text),), graph=graph.execution)
+            finding = replace(
+                finding, labels=(Label(guilty.name, remark, 0, guilty.text),), graph=graph.execution_of(node)
+            )
             evidence = replace(evidence, node=guilty.name)
         span = (evidence.mismatch.gradients or evidence.mismatch.call).span if evidence.mismatch else range(node, node)
         at = Moment(graph.segment, span.start, graph.step) if graph else None

@@ -14,6 +14,8 @@ from lazyir.verify.rules import nan, stale_executable
 _SIDES = ("device", "graph")
 _CANCELS = "XLA computes the variance as mean(x * x) - mean(x) ** 2, which cancels"
 _CENTRE = "subtract the mean from the operand first"
+_POLES = ("divide ", "power ", "rsqrt ", "sqrt ", "log ")
+"""Ops with which a backward pass meets an infinite slope."""
 _REHASH = "make the two graphs differ in a way that is hashed, such as an operand's shape or an extra op"
 
 MISCOMPILED = rule(
@@ -82,7 +84,7 @@ def nan_made(site: Site, made: Finding, inherited: bool) -> Finding:
     what = f"is given {kind}" if inherited else f"makes {kind}"
     message = f"{site} {what}, {'which reaches' if kind == 'NaN' else 'and that leads to NaN in'} a result"
     remedy = made.remedy
-    if site.gradient and not inherited:
+    if site.gradient and made.message.startswith(_POLES):
         remedy = (
             "the function has no finite slope at these operands, as `sqrt` at 0: keep them away from there before the "
             "call, with a clamp or an epsilon; masking its result afterwards does not protect the gradient"
