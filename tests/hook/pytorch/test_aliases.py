@@ -142,3 +142,9 @@ def test_an_optimizer_from_before_the_move(copies_gradients):
         optimizer.step()  # here
 
     assert verdicts(watched(program)) == [("stale-parameter", "here", "trace")] * (not copies_gradients)
+
+
+@pytest.mark.skipif(not hasattr(torch.utils, "swap_tensors"), reason="older releases do not swap")
+def test_a_module_may_swap_its_parameters(monkeypatch):
+    monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
+    assert_clean(watched(lambda: nn.Linear(3, 2).to(XLA)(ramp(3)).cpu()))

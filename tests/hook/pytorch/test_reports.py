@@ -110,7 +110,7 @@ def test_a_large_host_tensor_keeps_the_values_that_it_had():
         batch = torch.rand(300, 400)
         moved = batch.to(XLA)
         batch.zero_()
-        moved[100:].as_strided((5, 5), (400, 1), 100 * 400).cpu()
+        moved.as_strided((5, 400), (400, 1), 100 * 400).sum().cpu()
 
     report = watched(program, memory=1 << 22)
     assert (verdicts(report), report.coverage.compared, report.coverage.unchecked) == ([], 3, 0)

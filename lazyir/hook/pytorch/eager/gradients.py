@@ -148,7 +148,8 @@ class GradientCheck:
                     if slot in forward.windows:
                         tensors[slot] = tensors[base].as_strided(*forward.windows[slot])
                 operands = [tensors[slot] for slot in call.operands]
-                tensors |= zip(call.results, eager.run(call, tensors, self._device, widening), strict=False)
+                with eager.skipping_products(call):
+                    tensors |= zip(call.results, eager.run(call, tensors, self._device, widening), strict=False)
                 made: Sequence[torch.Tensor] = [tensors[call.bases.get(slot, slot)] for slot in call.outputs]
                 made = forward.choice(operands, made) if forward.choice else made
                 reached = {n: seed for n, seed in gradients.incoming.items() if made[n].requires_grad}

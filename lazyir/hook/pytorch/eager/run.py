@@ -34,6 +34,7 @@ _FUSED_PRODUCTS = (
     "_cdist",
     "_euclidean",
 )
+_ONE_PRODUCT = ("linear", "addmm", "mm", "bmm", "matmul", "__matmul__")
 _NO_KERNEL = re.compile(r"not implemented for|not supported on CPU|Could not run|requires compiling|Half on CPU")
 _MOST_VALIDATED = 1 << 14
 _FILLS = {"bernoulli_", "uniform_", "normal_"}
@@ -158,6 +159,19 @@ class _Observer(_Mode):
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._see(op.overloadpacket.__name__)
         return op(*args, **kwargs or {})
+
+
+def skipping_products(call: TorchCall) -> AbstractContextManager[Any]:
+    """The gradient of a call that is one product does not depend on its result, so zeros can stand in for that."""
+    return _WithoutProducts() if call.about.name in _ONE_PRODUCT else nullcontext()
+
+
+class _WithoutProducts(_Mode):
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op.overloadpacket.__name__ not in ("mm", "addmm", "bmm"):
+            return op(*args, **kwargs or {})
+        left, right = args[-2:]
+        return left.new_zeros((*left.shape[:-1], right.shape[-1]))
 
 
 class _DeviceDraws(_Mode):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
-from weakref import ref
 
 import torch
 
@@ -23,23 +22,20 @@ def following_modules(moved: Replaced, untied: Tied, swapping: Callable[[torch.T
 
     @wraps(apply)
     def _apply(module: torch.nn.Module, *args: Any, **kwargs: Any) -> Any:
+        """It calls itself for each submodule. Only a module's own parameters are held, so the rest can be freed."""
         depth = getattr(thread, "depth", 0)
-        held = [] if depth else _places(module)
+        own, shared = dict(module._parameters), [] if depth else _shared_places(module)
         thread.depth = depth + 1
         try:
             result = apply(module, *args, **kwargs)
         finally:
             thread.depth = depth
-        gone = []
-        for earlier, places in held:
+        if gone := [(old, (module, name)) for name, old in own.items() if module._parameters.get(name) is not old]:
+            moved(gone)
+        for places in shared:
             parameters = {path: owner._parameters[name] for path, (owner, name) in places.items()}
-            first = next(iter(places))
-            if (old := earlier()) is not None and old is not parameters[first]:
-                gone.append((old, places[first]))
             if len(set(map(id, parameters.values()))) > 1:
                 untied(parameters)
-        if gone:
-            moved(gone)
         return result
 
     with ExitStack() as stack:
@@ -56,11 +52,11 @@ def following_modules(moved: Replaced, untied: Tied, swapping: Callable[[torch.T
         yield
 
 
-def _places(module: torch.nn.Module) -> list[tuple[Callable[[], Any], dict[str, Place]]]:
-    """Each parameter, with where it is held by each of its names. It may be freed as soon as it is moved."""
-    places: dict[torch.Tensor, dict[str, Place]] = {}
+def _shared_places(module: torch.nn.Module) -> list[dict[str, Place]]:
+    """For each parameter that has several names, where it is held under each."""
+    places: dict[int, dict[str, Place]] = {}
     for path, owner in module.named_modules():
         for name, parameter in owner._parameters.items():
             if parameter is not None:
-                places.setdefault(parameter, {})[f"{path}.{name}".lstrip(".")] = owner, name
-    return [(ref(parameter), where) for parameter, where in places.items()]
+                places.setdefault(id(parameter), {})[f"{path}.{name}".lstrip(".")] = owner, name
+    return [found for found in places.values() if len(found) > 1]
