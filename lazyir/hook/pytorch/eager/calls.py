@@ -5,7 +5,6 @@ shared memory carry over from call to call, which is what shows a write that rea
 """
 
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -18,7 +17,7 @@ from lazyir.hook.pytorch.eager.shadow import Shadows
 from lazyir.hook.pytorch.eager.unspecified import UNINITIALISED, is_running_extreme, valid_choice
 from lazyir.hook.pytorch.records import Choice, Divergence, Family, Forward, Slot, TorchCall
 from lazyir.numerics.calls import Judgement, judge
-from lazyir.numerics.elements import close, epsilon_of, slack
+from lazyir.numerics.elements import close, epsilon_of, equal, slack
 from lazyir.ops.dtypes import Array, convert, widen
 from lazyir.oracle.excerpt import Excerpt, follows_from_drift
 from lazyir.oracle.records import Aspect, Incomparable, Mismatch, Reason, Snapshot
@@ -42,6 +41,7 @@ class CallCheck:
         self._changed: list[Slot] = []
         self._windows: dict[Slot, tuple[tuple[int, ...], tuple[int, ...], int]] | None = None
         self._narrow: torch.dtype | None = None
+        self._choice: Choice | Reason | None = None
         self._products = eager.Products(0.0 if graph else setting.product_epsilon)
 
     def compare(self) -> Mismatch | None:
@@ -75,8 +75,7 @@ class CallCheck:
         call = self._call
         if self._windows is None:
             return Reason("unknown-layout", "it writes to a view whose place in its base is not known")
-        choice = self.__dict__.get("_choice")
-        if isinstance(choice, Reason):
+        if isinstance(choice := self._choice, Reason):
             return choice
         kept = replace(call, derivative=None, after=call.after if call.random else {})
         drifts = bool(self._graph and self._graph.drifts(call.before.values()))
@@ -127,13 +126,15 @@ class CallCheck:
         call, (actual, expected) = self._call, self._sides(slot)
         if call.about.name in UNINITIALISED:
             return None
-        if slot in call.outputs[1:] and is_running_extreme(call) and not close(actual, expected, 0) and self._choice:
-            self._diverge(slot, expected)
+        is_output = slot in call.outputs
+        if is_output and not epsilon_of(actual) and not equal(actual, expected) and self._is_valid_choice():
+            if slot is not call.outputs[0] and is_running_extreme(call):
+                self._diverge(slot, expected)
             return None
         reruns = self._reruns(slot, actual.shape)
         verdict, offenders = self._judge(slot, actual, expected, reruns)
-        if verdict == "same" or (slot in call.outputs and self._choice):
-            slot.wrong = None if slot in call.outputs else slot.wrong
+        if verdict == "same" or (is_output and self._is_valid_choice()):
+            slot.wrong = None if is_output else slot.wrong
             return None
         if call.executed and self._graph and follows_from_drift(actual, expected, call.before.values(), self._graph):
             return None
@@ -176,13 +177,12 @@ class CallCheck:
         operands = [call.before[operand] for operand in call.operands]
         return Reruns(in_double, operands, shape, lambda: is_elementwise(call, shape), parts)
 
-    @cached_property
-    def _choice(self) -> Choice | Reason | None:
-        """Set if the outputs differ from eager's only in a choice that PyTorch leaves open."""
-        sides = [self._sides(slot) for slot in self._call.outputs]
-        if any(actual.shape != expected.shape for actual, expected in sides):
-            return None
-        return valid_choice(self._call, [actual for actual, _ in sides], [expected for _, expected in sides])
+    def _is_valid_choice(self) -> bool:
+        """Whether the outputs differ from eager's only in a choice that PyTorch leaves open."""
+        if self._choice is None:
+            sides = [self._sides(slot) for slot in self._call.outputs]
+            self._choice = valid_choice(self._call, [ours for ours, _ in sides], [eagers for _, eagers in sides])
+        return self._choice is not None
 
     def _diverge(self, slot: Slot, expected: Array) -> None:
         """Among equal elements, the device has picked others than eager does. That matters once it is read."""
