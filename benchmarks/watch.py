@@ -2,7 +2,8 @@
 
     python -m benchmarks.watch steps|memory|scripts
 
-steps    a GPT-2 of width 256 with 1,024 tokens, dropout and AdamW: checked, only watched, and outside the range
+steps    a GPT-2 of width 256 with 1,024 tokens, dropout and AdamW: checked, also once the graph is planned;
+         only watched; and outside the range
 memory   the resident size of that job over 500 watched steps
 scripts  8 steps of two small transformers, each as a whole process, with and without `lazyir watch`
 
@@ -76,6 +77,7 @@ def steps():
     block(nullcontext(), 0, WARM_UP)
     return [
         compare("checked", 4, {"every": 1}, rounds=6, skipped=0, count=4, checks=[4]),
+        compare("checked, planned", 4, {"every": 1}, rounds=3, skipped=2, count=8, checks=[10]),
         compare("only watched", 1.10, {}, rounds=10, skipped=WARM_UP, count=8, checks=range(1, WARM_UP + 1)),
         compare("outside the range", 1.02, {"steps": range(9, 10)}, rounds=60, skipped=0, count=1, checks=[0]),
     ]

@@ -52,9 +52,9 @@ def _clone(inner: torch.Tensor) -> torch.Tensor:
         return inner.clone()
 
 
-def _read(inner: torch.Tensor) -> Array:
+def _read(inner: torch.Tensor, devices: Sequence[str] = ()) -> Array:
     """Only for a tensor without a node: any other would be executed, or lose its node."""
-    _wait()
+    _wait(devices)
     return _read_ready(inner)
 
 
@@ -80,11 +80,14 @@ def _has_node(inner: torch.Tensor) -> bool:
     return "\nIR: None\n" not in _C._get_xla_tensor_debug_info(inner)
 
 
-def _wait() -> None:
-    """For this thread's device alone: another may be waiting for this one in a collective."""
-    devices = _C._xla_real_devices([_C._xla_get_default_device()])
+def _own_devices() -> Sequence[str]:
+    return list(_C._xla_real_devices([_C._xla_get_default_device()]))
+
+
+def _wait(devices: Sequence[str] = ()) -> None:
+    """By default for this thread's device alone: another may be waiting for this one in a collective."""
     try:
-        _C._xla_wait_device_ops(devices)
+        _C._xla_wait_device_ops(devices or _own_devices())
     except RuntimeError as error:
         raise DeviceFailed(error) from None
 
@@ -160,11 +163,10 @@ class Xla:
     def returned(self, tensors: Sequence[torch.Tensor]) -> list[Deferred | None]:
         """What the device computed for each of `tensors`, where that can be had without running anything.
 
-        Any thread may read it, until the program goes on.
+        Any thread may read it, until the program goes on. The device is waited for only then.
         """
-        if tensors:
-            _wait()
-        return [None if _has_node(inner) else Deferred(partial(_read_ready, inner)) for inner in map(_current, tensors)]
+        devices = _own_devices()
+        return [None if _has_node(x) else Deferred(partial(_read, x, devices)) for x in map(_current, tensors)]
 
     def seed(self) -> Hashable:
         return int(_C._xla_get_rng_seed(""))
