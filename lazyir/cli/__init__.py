@@ -16,6 +16,9 @@ class _Commands(click.Group):
         except Error as error:
             notice(f"error: {error}")
             ctx.exit(2)
+        except MemoryError:
+            notice("error: this machine ran out of memory; use smaller sizes, or a part of the input")
+            ctx.exit(2)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

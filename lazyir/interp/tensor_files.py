@@ -18,6 +18,7 @@ from lazyir.ops.dtypes import Array, numpy_type, widen
 
 SUFFIXES = (".npz", ".npy", ".safetensors")
 
+_PICKLES = (".pt", ".pth")
 _SAFETENSORS_TYPES = {"bool": "pred", "f8_e4m3": "f8e4m3fn", "f8_e8m0": "f8e8m0fnu"}
 _JSON_WORDS = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "true": "true", "false": "false"}
 _DAMAGE = (ValueError, EOFError, BadZipFile, zlib.error, TokenError, SyntaxError, RuntimeError, MemoryError)
@@ -40,7 +41,7 @@ def read_tensors(path: str, keys: Sequence[str]) -> dict[str, Array]:
 
 def read_value(text: str) -> Any:
     """`[4, 4, 4]`, `0.5`, `-inf`, `true`, or the path of a file with one array."""
-    if text.endswith(SUFFIXES):
+    if text.endswith((*SUFFIXES, *_PICKLES)):
         arrays = _read(text)
         if isinstance(arrays, dict) and len(arrays) != 1:
             raise InputError(f"{text} holds {len(arrays)} arrays, not one; give it to --inputs")
@@ -56,6 +57,11 @@ def read_value(text: str) -> Any:
 
 
 def _read(path: str) -> Array | dict[str, Array]:
+    if path.endswith(_PICKLES):
+        raise InputError(
+            f"{path} is a pickle of torch.save, which lazyir does not load, since that can run code; save the tensors "
+            "with safetensors.torch.save_file({'0': x.cpu().contiguous()}, 'inputs.safetensors')"
+        )
     try:
         if path.endswith(".safetensors"):
             return {name: _from_safetensors(entry) for name, entry in safetensors.deserialize(Path(path).read_bytes())}

@@ -116,3 +116,18 @@ def test_a_nan_from_seeded_values_is_only_a_note(cli):
 def test_a_long_run_shows_progress(cli, monkeypatch):
     monkeypatch.setattr(progress, "PATIENCE", 0)
     assert "running: 9 of 9 nodes" in cli("run", BAD).stderr
+
+
+@pytest.mark.parametrize("option", [("--inputs", "x.pt"), ("--input", "0=x.pth"), ("--expected", "x.pt")])
+def test_a_file_of_torch_save_is_refused_with_the_way_to_convert_it(cli, option):
+    done = cli("run", BAD, *option)
+    assert (done.exit_code, "safetensors.torch.save_file" in done.stderr) == (2, True)
+
+
+def test_running_out_of_memory_is_one_line(cli, monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr("lazyir.verify.values.evaluate", exhausted)
+    done = cli("run", BAD)
+    assert (done.exit_code, "out of memory" in done.stderr.splitlines()[-1]) == (2, True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import IO
 
 from lazyir.errors import Error
+from lazyir.escape import printable
 from lazyir.files import write_file
 from lazyir.findings import Coverage, Report, Unchecked
 from lazyir.render.json import dumps, report_json
@@ -39,7 +40,7 @@ class Outlet:
         for line in (f"{finding.rule} at {finding.source}" if finding.source else finding.rule for finding in errors):
             if line not in self._announced:
                 self._announced.add(line)
-                self._say(f"found {line}; the report follows at the end")
+                self._say(f"found {printable(line)}; the report follows at the end")
 
     def close(self, report: Report) -> bool:
         """Whether every file was written."""

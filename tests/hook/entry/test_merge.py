@@ -1,5 +1,6 @@
 """`lazyir check FOLDER` on the reports of ranks."""
 
+import io
 import json
 
 from click.testing import CliRunner
@@ -45,3 +46,9 @@ def test_a_finding_is_never_drawn_on_the_graph_of_another_report():
     first, second = Report((wrong(5, graph=0),), graphs=(one,)), Report((wrong(9, graph=0),), graphs=(other,))
     assert merged([first, second]).graphs == ()
     assert merged([first, Report((wrong(5, graph=0),), graphs=(other,))]).graphs == (one,)
+
+
+def test_the_line_that_announces_an_error_escapes_its_file():
+    terminal = io.StringIO()
+    Outlet([], None, terminal).so_far(Report((Finding("wrong-result", "error", "", source=Source("a\x1b[2J.py", 1)),)))
+    assert "found wrong-result at a" in terminal.getvalue() and "\x1b" not in terminal.getvalue()
