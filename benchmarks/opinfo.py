@@ -2,7 +2,7 @@
 
     python -m benchmarks.opinfo [-k OP] [--samples N] [--part I/N] [--log FILE]
 
-Needs torch-xla 2.9, expecttest and setuptools. It takes about half an hour. An alarm is `confirmed` if the device's
+Needs torch-xla 2.9, expecttest and setuptools. It takes about 20 minutes. An alarm is `confirmed` if the device's
 results are not eager's, or eager raises. Exits 1 if lazyir fails, or an error is not confirmed.
 """
 
@@ -71,8 +71,8 @@ def differs(ours, eagers, tolerance):
 
 def moves(ours, eagers):
     """Whether some result as a whole is over a tenth off, which rounding explains only if it is all cancellation."""
-    pairs = [(x.cdouble().nan_to_num(), y.cdouble().nan_to_num()) for x, y in zip(ours, eagers, strict=True)]
-    return any((x - y).norm() > 0.1 * y.norm() + 1e-4 for x, y in pairs)
+    pairs = [(x.cdouble().nan_to_num(), y.cdouble().nan_to_num()) for x, y in zip(ours, eagers, strict=False)]
+    return len(ours) != len(eagers) or any((x - y).norm() > 0.1 * y.norm() + 1e-4 for x, y in pairs)
 
 
 def cases(options):
