@@ -131,7 +131,7 @@ def test_a_pipe_gets_one_report(tmp_path):
 
 
 NAN = "import torch, torch_xla\ntorch.tensor([-1.0]).to('xla').sqrt().cpu()"
-DRAW = "import torch, torch_xla\n(torch.randperm(5, device='xla') + 1).cpu()"
+DRAW = "import torch, torch_xla\ntorch.ones(2).to('xla'), torch.randperm(5, device='xla')"
 
 
 @pytest.mark.xla

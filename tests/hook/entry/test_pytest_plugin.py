@@ -110,7 +110,7 @@ def test_nan():
     torch.tensor([-1.0]).to("xla").sqrt().cpu()
 
 def test_half_compared():
-    (torch.randperm(5, device="xla") + 1).cpu()
+    torch.ones(2).to("xla"), torch.randperm(5, device="xla")
 
 def test_nothing_compared():
     torch.randperm(5, device="xla")
