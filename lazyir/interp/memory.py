@@ -60,10 +60,10 @@ def is_small(plan: Sequence[Instruction]) -> bool:
 
 def detached(results: list[Value], given: Iterable[Value]) -> list[Array]:
     """The arrays of `results`, which is emptied, each writable and sharing no memory with another or with `given`."""
-    arrays, taken = list(leaves(*results)), {id(_owner(x)) for x in leaves(*given)}
+    arrays, taken = list(leaves(*results)), {id(owner_of(x)) for x in leaves(*given)}
     results.clear()
     for position, x in enumerate(arrays):
-        owner = _owner(x)
+        owner = owner_of(x)
         if id(owner) in taken or not (x.flags.writeable and owner.flags.owndata and owner.nbytes == x.nbytes):
             arrays[position] = np.array(x)
         else:
@@ -71,8 +71,11 @@ def detached(results: list[Value], given: Iterable[Value]) -> list[Array]:
     return arrays
 
 
-def _owner(x: Array) -> Array:
-    return x.base if isinstance(x.base, np.ndarray) else x
+def owner_of(x: Array) -> Array:
+    """The array whose memory `x` uses."""
+    while isinstance(x.base, np.ndarray):
+        x = x.base
+    return x
 
 
 def _is_view(resolved: ResolvedOp) -> bool:

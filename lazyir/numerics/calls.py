@@ -78,9 +78,9 @@ def judge(actual: Array, expected: Array, epsilon: float, operands: Sequence[Arr
     offenders, has_formula = [], True
     for start in range(0, failing.size, _MOST_AT_ONCE):
         where = failing[start : start + _MOST_AT_ONCE]
-        doubt = _Doubt(taken(actual, where), taken(expected, where), where, epsilon, floor, reruns)
-        if doubt.exact is None:
+        if (exact := reruns.eager(where)) is None:
             return Judgement("undecided" if close(actual, expected, relative, gross()) else "different", failing)
+        doubt = _Doubt(taken(actual, where), taken(expected, where), exact, where, epsilon, floor, reruns)
         if doubt.graph is None:
             has_formula = False
             offenders.append(doubt.inaccurate(gross()))
@@ -119,17 +119,17 @@ def _by_weight(actual: Array, expected: Array, offenders: Array, epsilon: float,
 class _Doubt:
     """Some elements that are more than a few places apart, with their values in float64."""
 
-    def __init__(self, actual: Array, expected: Array, where: Array, epsilon: float, floor: float, reruns: Reruns):
+    def __init__(
+        self, actual: Array, expected: Array, exact: Array, where: Array, epsilon: float, floor: float, reruns: Reruns
+    ):
         self._actual, self._expected, self._where = actual, expected, where
         self._epsilon, self._reruns = epsilon, reruns
-        self.exact = reruns.eager(where)
-        self.graph = None if self.exact is None else reruns.graph(where)
-        self._reference = expected if self.exact is None else self.exact
+        self._exact, self.graph = exact, reruns.graph(where)
         self._base: Array = np.zeros(where.size)
         if epsilon_of(expected):
-            self._base = slack(epsilon) * _finite(errors(self._reference, self._base)) + floor + TINY
-        self._own_error = errors(expected, self._reference)
-        self._error = np.minimum(errors(actual, self._reference), errors(actual, _as(self._reference, actual)))
+            self._base = slack(epsilon) * _finite(errors(self._exact, self._base)) + floor + TINY
+        self._own_error = errors(expected, self._exact)
+        self._error = np.minimum(errors(actual, self._exact), errors(actual, _as(self._exact, actual)))
 
     def wrong_formula(self) -> Array:
         """The positions at which the graph differs from eager even in float64, by more than its constants explain."""
@@ -137,7 +137,7 @@ class _Doubt:
         if not epsilon_of(self._expected):  # One element that rounding tips says nothing about the others.
             lasting = (_as(self.graph, self._actual) == self._actual) & (self._own_error == 0)
             return np.asarray(self._where[lasting])
-        gap = np.where(self._error > self._base, errors(self.graph, self._reference), 0)
+        gap = np.where(self._error > self._base, errors(self.graph, self._exact), 0)
         allowed = self._base + _MARGIN * _finite(self._own_error) * (self._epsilon <= SINGLE)
         runs = self._reruns.graph_perturbed(self._where)
         return self._beyond(gap, allowed, (_MARGIN * _finite(errors(run, self.graph)) for run in runs))
@@ -146,9 +146,9 @@ class _Doubt:
         """The positions whose error exceeds their allowance, of which the operands' last bits give up to `most`."""
         error = self._error
         if self.graph is not None:
-            error = np.where(np.isfinite(self._reference), error, 0)
+            error = np.where(np.isfinite(self._exact), error, 0)
         runs = self._reruns.eager_perturbed(self._where, slack(self._epsilon) / 4)
-        moves = (np.minimum(_MARGIN / 2 * _finite(errors(run, self._reference)), most) for run in runs)
+        moves = (np.minimum(_MARGIN / 2 * _finite(errors(run, self._exact)), most) for run in runs)
         return self._beyond(error, self._base + _MARGIN * self._own_error, moves)
 
     def _beyond(self, gap: Array, allowed: Array, additions: Iterable[Array]) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -63,16 +63,16 @@ class Plan:
         return inner, border
 
     def arrange(
-        self, inner: Iterable[Step], border: Iterable[int], bind: Callable[[Step], Kernel], kept: Container[int] = ()
+        self, inner: Iterable[Step], border: Iterable[int], bind: Callable[[Step], Kernel]
     ) -> list[Instruction]:
-        """The instructions that compute `inner` from `border`. Only the values `kept` outlive their last use."""
+        """The instructions that compute `inner` from `border`. No value outlives its last use."""
         kernels = {step.number: self._tolerant(step, bind(step)) for step in inner}
         alive: set[Ref] = set()
         instructions = []
         for number in sorted([*kernels, *border], reverse=True):
             step, kernel, result = self.program.steps[number], kernels.get(number), Ref(number)
             args = step.args if kernel else ()
-            expired = tuple([ref for ref in {*args, result} - alive if ref.step not in kept])
+            expired = tuple({*args, result} - alive)
             instructions.append(Instruction(step, kernel, (result,), expired))
             alive.update(args)
         return instructions[::-1]

@@ -165,9 +165,9 @@ class ReferenceGraph:
         """The number of the first execution after `step` was traced."""
         return next((number for end, number in self._ends if step <= end), self._next_execution)
 
-    def epsilon(self, *spans: range) -> float:
+    def epsilon(self, span: range) -> float:
         """The spacing of the narrowest float type that these steps use."""
-        return max([max(self.rounding.epsilons[span.start : span.stop], default=0.0) for span in spans], default=0.0)
+        return max(self.rounding.epsilons[span.start : span.stop], default=0.0)
 
     def drifts(self, snapshots: Iterable[Snapshot]) -> bool:
         """Whether the device may round differently on the way to these values."""

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from lazyir.interp.memory import owner_of
 from lazyir.ops.dtypes import Array, compact
 
 SMALL = 1 << 16
@@ -85,7 +86,7 @@ class Store:
 
     def hold(self, value: Any) -> Any:
         """`value`, or a `Held` if it is an array that keeps much memory alive. OSError if the disk is full."""
-        if type(value) is not np.ndarray or _owner(value).nbytes < SMALL:
+        if type(value) is not np.ndarray or owner_of(value).nbytes < SMALL:
             return value
         with self._lock:
             self._keys += 1
@@ -117,7 +118,7 @@ class Store:
 
     def _admit(self, held: Held, array: Array) -> None:
         self._forget_dropped()
-        owner = _owner(array)
+        owner = owner_of(array)
         account = self._owners.setdefault(id(owner), [owner.nbytes, 0])
         self.resident_bytes += 0 if account[1] else owner.nbytes
         account[1] += 1
@@ -173,12 +174,6 @@ class Store:
         self._file.readinto(_bytes_of(data))  # type: ignore[attr-defined]
         distinct = data.transpose(np.argsort(held.order))
         return distinct if distinct.shape == held.shape else np.broadcast_to(distinct, held.shape)
-
-
-def _owner(array: Array) -> Array:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
 
 
 def _bytes_of(array: Array) -> memoryview:
