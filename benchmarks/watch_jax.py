@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from collections import Counter
 from contextlib import nullcontext
 from functools import partial
@@ -23,7 +24,7 @@ import numpy as np
 import lazyir
 from benchmarks import jax_faults, jax_steps
 
-MOST_MEMORY, MOST_TIME = 1.5, 1.05
+MOST_MEMORY, MOST_TIME, STEP_SECONDS = 1.5, 1.05, 0.05
 PLANTED_OPS = "add", "subtract", "multiply", "divide", "dot_general", "exponential", "tanh", "rsqrt", "reduce", "sqrt"
 
 
@@ -95,8 +96,17 @@ def first_results(dtype):
     return [np.asarray(x, np.float64) for x in jax.tree.leaves(training(dtype, (2, 16), layers=1)())]
 
 
+def length_for(seconds):
+    """The longest sequence for which a plain step takes at most that long on this machine."""
+    for length in range(128, 8, -8):
+        step = training("float32", (2, length))
+        if statistics.median(timeit.repeat(step, number=1, repeat=9)) <= seconds:
+            return length
+    return 8
+
+
 def steps():
-    step, times = training("float32", (2, 104)), {False: [], True: []}
+    step, times = training("float32", (2, length_for(STEP_SECONDS))), {False: [], True: []}
     for is_watched in (True, False) * 5:
         with lazyir.watch() if is_watched else nullcontext():
             for number in range(50):

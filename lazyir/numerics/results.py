@@ -3,15 +3,33 @@
 import numpy as np
 
 from lazyir.numerics.difference import errors
-from lazyir.numerics.elements import close, epsilon_of, equal, norm, outside, sizes_of, spread, taken
+from lazyir.numerics.elements import close, epsilon_of, equal, norm, outside, sizes_of, slabs, spread, taken
 from lazyir.ops.dtypes import Array
 
 _SMALL_PART = 0.05
+_USUAL_ERRORS = 4
+"""In healthy bfloat16 training steps, the ratio that `is_unusually_far` measures stays below 2."""
 
 
 def is_near(actual: Array, computed: Array, relative: float) -> bool:
     """Whether every element is within `relative` of its own size and of that of the result's large elements."""
     return equal(actual, computed) or close(actual, computed, relative, relative * sizes_of(computed).large)
+
+
+def is_unusually_far(actual: Array, computed: Array, other: Array, relative: float) -> bool:
+    """Whether `actual` as a whole is more than `relative` off, and several times as far as a run that rounds otherwise.
+
+    That proves nothing, since one rounding error can shift all elements alike. It is a reason to look at each op.
+    """
+    distance = _distance(actual, computed)
+    return distance > relative * norm(computed) and distance > _USUAL_ERRORS * _distance(other, computed)
+
+
+def _distance(x: Array, other: Array) -> float:
+    """The Euclidean distance, over the elements that are finite on both sides."""
+    with np.errstate(all="ignore"):
+        gaps = (np.abs(ours - theirs) for ours, theirs in slabs(x, other))
+        return float(np.sqrt(sum(np.square(gap[np.isfinite(gap)], dtype=np.float64).sum() for gap in gaps)))
 
 
 class Dispute:

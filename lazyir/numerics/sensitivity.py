@@ -80,6 +80,16 @@ class Rounding:
         for _ in range(RUNS):
             yield Variant("device", partial(self._jittered, generator), _MARGIN / _JITTER)
 
+    def narrow_sums(self) -> Iterator[Variant]:
+        """A run in which only the sums in a narrow type are rounded otherwise, if there are any."""
+        generator = np.random.default_rng(0)
+
+        def alter(step: Step, kernel: Kernel) -> Kernel:
+            return self._jittered(generator, step, kernel) if _is_narrow_sum(step) else kernel
+
+        if any(map(_is_narrow_sum, self.program.steps)):
+            yield Variant("device", alter)
+
     def tippings(self) -> Iterator[Variant]:
         """Two runs, such that each decision that is close enough to flip goes the other way in one of them."""
         for direction in (1, -1):
@@ -107,7 +117,7 @@ class Rounding:
         """
         if _only_copies(step, "cast"):
             return kernel
-        if step.resolved.name == "reduce" and step.node.shape.dtype in ("bf16", "f16"):
+        if _is_narrow_sum(step):
             return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
         if step.resolved.name == "batch-norm-training":
             return lambda operands: [_with_cancelled_variance(step, operands, kernel(operands)[0], generator)]
@@ -183,6 +193,10 @@ def in_single_range(x: Array) -> Array:
 
 def _only_copies(step: Step, *also: Trait) -> bool:
     return step.resolved.has(*also) or bool(step.resolved.op and step.resolved.op.moves)
+
+
+def _is_narrow_sum(step: Step) -> bool:
+    return step.resolved.name == "reduce" and step.node.shape.dtype in ("bf16", "f16")
 
 
 @cache

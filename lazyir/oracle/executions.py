@@ -25,6 +25,8 @@ class ExecutionChecker:
         self._scopes, self._reporter, self._nans = scopes, reporter, nans
         self._locator = Locator(backend, scopes, reporter, budget)
         self._suspects: list[Suspect] = []
+        self._unusual_sites: set[Site] = set()
+        """The lines that have had an unusual result. Only the first of each is compiled afresh."""
 
     def check(
         self,
@@ -38,9 +40,9 @@ class ExecutionChecker:
         """`stale` is the graph whose executable was run, if that is not the execution's own graph `known`."""
         reporter, execution = self._reporter, comparison.execution
         what = results_of(execution.site)
-        wrong, tipped, unjudged = Verdict()
+        wrong, tipped, unjudged, unusual = Verdict()
         if comparison.doubtful:
-            wrong, tipped, unjudged = judge_results(
+            wrong, tipped, unjudged, unusual = judge_results(
                 graph, comparison.device, comparison.doubtful, comparison.strict, listeners
             )
         compared = comparison.device.keys() - unjudged.keys()
@@ -63,6 +65,9 @@ class ExecutionChecker:
             self._report_stale(execution, graph, wrong, stale, known)
         elif wrong and module:
             self._suspect(Suspect(execution.site, module, graph, _kept(graph, wrong), not known.compilation))
+        elif unusual and module and execution.site not in self._unusual_sites:
+            self._unusual_sites.add(execution.site)
+            self._suspect(Suspect(execution.site, module, graph, _kept(graph, unusual), may_be_rounding=True))
         elif tipped:
             reason = "they differ from the graph's only where rounding may have flipped a comparison, as in a ReLU"
             reporter.leave(what, "tipped-comparison", reason)
@@ -106,10 +111,11 @@ class ExecutionChecker:
             self._reporter.leave(f"{what}, in later steps", "limit-reached", reason)
 
     def _suspect(self, suspect: Suspect) -> None:
-        if len(self._suspects) < _MOST_SUSPECTS:
-            self._suspects.append(suspect)
-        else:
-            self._locator.report_unlocated(suspect, f"only the first {_MOST_SUSPECTS} wrong results are located")
+        """Keep `suspect` until it can be located. A wrong result takes the place of one that is only unusual."""
+        self._suspects = sorted([*self._suspects, suspect], key=lambda kept: kept.may_be_rounding)
+        if len(self._suspects) > _MOST_SUSPECTS:
+            why = f"only the first {_MOST_SUSPECTS} wrong results are located"
+            self._locator.report_unlocated(self._suspects.pop(), why)
 
 
 def results_of(site: Site) -> str:

@@ -28,15 +28,17 @@ _CANCELS, _WORTH_A_NOTE = 100, 1000
 
 @dataclass(frozen=True)
 class Suspect:
-    """A result that rounding does not explain."""
+    """A result that is wrong, or unusually far from the graph's."""
 
     site: Site
     """Where its graph was run."""
     module: Module
     graph: ReferenceGraph
     result: Result
-    foreign: bool
+    foreign: bool = False
     """The executable came from the cache, and this graph was not seen to be compiled."""
+    may_be_rounding: bool = False
+    """The result is only unusual, so it takes a wrong call to prove a fault."""
 
 
 class Locator:
@@ -46,7 +48,7 @@ class Locator:
     def locate(self, suspect: Suspect, program_ended: bool) -> None:
         graph, result = suspect.graph, suspect.result
         site = self._scopes.of(graph.graph.nodes[result.step]) or suspect.site
-        certain = result.step not in graph.rounding.tipped
+        certain = not suspect.may_be_rounding and result.step not in graph.rounding.tipped
         try:
             fresh = self._fresh(suspect, program_ended)
         except Incomparable as failure:
@@ -63,7 +65,7 @@ class Locator:
             self._blame_call(self._scopes.of(graph.graph.nodes[call.step]) or site, graph, call, fresh)
         elif certain:
             self._blame(site, graph, result)
-        elif not agree(fresh[result.step], device):
+        elif suspect.may_be_rounding or not agree(fresh[result.step], device):
             reason = "the device's values differ from the graph's, and a fresh compilation did not show why"
             self._reporter.leave(f"the result of {site} at {site.source}", "rounding-or-fault", reason)
         return None
@@ -72,6 +74,9 @@ class Locator:
         """Report the wrong result itself. Without a fresh compilation, neither the call nor the stage is known."""
         graph, result = suspect.graph, suspect.result
         site = self._scopes.of(graph.graph.nodes[result.step]) or suspect.site
+        if suspect.may_be_rounding:
+            reason = f"it differs from the graph's by more than is usual, and its ops were not compared: {why}"
+            return self._reporter.leave(f"the result of {site} at {site.source}", "rounding-or-fault", reason)
         reason = f"the device's values differ from the graph's, and were not located: {why}"
         self._reporter.leave(f"the result of {site} at {site.source}", "not-located", reason)
         certain = result.step not in graph.rounding.tipped
@@ -81,6 +86,7 @@ class Locator:
                 rules.unlocated(site, device, interpreted, why, certain), None, None, device, interpreted
             )
             self._reporter.prove(evidence, graph, result.step, "this result")
+        return None
 
     def retract_refuted(self, graph: ReferenceGraph, device: Mapping[int, Source]) -> bool:
         """Withdraw each finding about a value that the device has just as eager does."""
@@ -106,7 +112,7 @@ class Locator:
 
     def _first_wrong_call(self, graph: ReferenceGraph, fresh: Mapping[int, Array]) -> Result | None:
         """Each call is interpreted from the device's values of the earlier ones, so no rounding has room to grow."""
-        return judge_results(graph, fresh, fresh.keys() - graph.plan.given).wrong
+        return judge_results(graph, fresh, fresh.keys() - graph.plan.given, single_calls=True).wrong
 
     def _blame_call(self, site: Site, graph: ReferenceGraph, call: Result, fresh: Mapping[int, Array]) -> None:
         if not _variance_cancels(graph, call.step, fresh):

@@ -106,6 +106,31 @@ def test_a_miscompiled_op_is_located(dtype, only_one):
     assert (faults(report), report.findings[0].stage) == ([("miscompiled", "z = jnp.cos(y)")], "compiler")
 
 
+def bfloat16_gradients():
+    def loss(weights, x):
+        for weight in weights:
+            x = x * lax.rsqrt((x * x).mean(-1, keepdims=True) + 1e-5)
+            x = jnp.tanh(x @ weight)
+        return (x * x).sum()
+
+    chance = np.random.default_rng(0)
+    weights, x = (chance.normal(0, 0.2, shape).astype(jnp.bfloat16) for shape in ((4, 32, 32), (64, 32)))
+    return jax.jit(jax.grad(loss))(list(weights), x)
+
+
+@pytest.mark.parametrize("op", ["rsqrt", "tanh"])
+def test_a_tenth_too_much_in_bfloat16_is_not_taken_for_rounding(op):
+    with planted(op, factor=1.1):
+        report = watched(bfloat16_gradients)
+    [(rule, line)] = faults(report)
+    assert rule == "miscompiled" and op in line
+
+
+def test_bfloat16_gradients_of_a_sound_device_are_all_checked():
+    report = watched(bfloat16_gradients)
+    assert (report.findings, [entry.code for entry in report.unchecked]) == ((), ["no-eager-result"])
+
+
 def test_a_shard_map_is_checked_and_its_nan_is_traced():
     if not jax.config.jax_use_shardy_partitioner:
         pytest.skip("without Shardy, a shard_map is not one op")
