@@ -30,7 +30,7 @@ from lazyir.fuzzing.programs import Backend
 from lazyir.fuzzing.scripts import SHOWS
 from lazyir.fuzzing.workers import Workers
 
-MOST_CALLS, LEAST_FOUND, MOST_PROGRAMS = 5, 0.95, 60
+MOST_CALLS, LEAST_FOUND, MOST_PROGRAMS, LEAST_MOVE = 5, 0.95, 60, 0.01
 FAMILIES = {
     "_softmax": "softmax,log_softmax,softmin",
     "_softmax_backward_data": "softmax,log_softmax,softmin",
@@ -104,15 +104,33 @@ def programs_until_found(kernel, out, sound_device):
     return None
 
 
+def effective_plants(folder):
+    """As in the scorer, a fault counts only if it moves the result of one of its cases."""
+    scorer, cases = runpy.run_path(str(folder / "score.py")), runpy.run_path(str(folder / "cases.py"))["CASES"]
+    torch = scorer["torch"]
+    x = torch.randn(6, 8, generator=torch.Generator().manual_seed(1))
+
+    def moves(kernel, gradient, call, fault):
+        right, _ = scorer["execute"](call, gradient, x, watch=False)
+        with scorer["planted"](kernel, scorer["FAULTS"][fault]):
+            seen, _ = scorer["execute"](call, gradient, x, watch=False)
+        return (seen - right).abs().max() > LEAST_MOVE * right.abs().max()
+
+    for kernel, fault in product(dict.fromkeys(case[0] for case in cases.values()), scorer["FAULTS"]):
+        if any(moves(*case, fault) for case in cases.values() if case[0] == kernel):
+            yield kernel, fault
+        else:
+            print(f"{kernel}, {fault}: changes no result", flush=True)
+
+
 def planted(folder):
     scorer = folder.resolve() / "score.py"
-    kernels = dict.fromkeys(kernel for kernel, *_ in runpy.run_path(str(folder / "cases.py"))["CASES"].values())
-    faults, counts = runpy.run_path(str(scorer))["FAULTS"], Counter()
+    plants, counts = list(effective_plants(folder)), Counter()
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "plant.py").write_text(PLANT)
         os.environ["PYTHONPATH"] = os.pathsep.join([scratch, *sys.path])
         with closing(Workers(1, Backend("xla"), 60)) as sound_device:
-            for kernel, fault in product(kernels, faults):
+            for kernel, fault in plants:
                 os.environ["PLANTED"] = f"{scorer}|{kernel}|{fault}"
                 programs = programs_until_found(kernel, Path(scratch, f"{kernel}-{fault}"), sound_device)
                 counts.update(planted=1, found=programs is not None)

@@ -27,9 +27,15 @@ class Cause(Struct, frozen=True):
     """It was seen only with operands that are empty, not finite, or not real floats."""
 
     def matches(self, other: "Cause") -> bool:
-        """A fault that needs a view and a write also shows with a second view between them."""
+        """A fault that needs a view and a write also shows with a second view between them.
+
+        A rule may overlook a wrong shape or type, whose graph often never runs. Wrong values that it overlooks are new.
+        """
         if self.label and self.label == other.label:
             return True
+        is_both_known = bool(self.label and other.label) and self.kind not in ERRORS
+        if self.label != other.label and (is_both_known or self.kind.endswith("values")):
+            return False
         fewer, more = sorted((set(self.ops), set(other.ops)), key=len)
         return self.kind == other.kind and bool(fewer) and fewer <= more
 

@@ -17,6 +17,7 @@ from lazyir.fuzzing.scripts import script
 from lazyir.fuzzing.shrinking import Case, again, shrunk
 from lazyir.fuzzing.workers import Workers
 from lazyir.oracle.rules.device import DEVICE_CRASHES
+from lazyir.verify.lowering import EFFECTS
 
 
 class Triaged(NamedTuple):
@@ -28,7 +29,7 @@ class Triaged(NamedTuple):
     is_confirmed: bool
     """The script showed the fault."""
     is_hidden: bool
-    """A kernel inside the call is indeed wrong, but that does not reach the call's result, so no script can show it."""
+    """A kernel or a lowering is indeed wrong, but that does not reach these results, so no script can show it."""
 
 
 def watch(workers: Workers, request: Watch) -> Watched:
@@ -51,7 +52,8 @@ def triage(workers: Workers, case: Case) -> Triaged:
         capture = _capture(case.alarm)
     text = script(case.program, workers.backend, case.alarm, workers.patience)
     is_confirmed = bool(workers.ask(RunScript(text), bool).answer)
-    return Triaged(name, cause, case, text, capture, is_confirmed, is_hidden=bool(kernel) and not is_confirmed)
+    is_hidden = not is_confirmed and (bool(kernel) or case.alarm.rule in EFFECTS)
+    return Triaged(name, cause, case, text, capture, is_confirmed, is_hidden)
 
 
 def _guilty_kernel(workers: Workers, case: Case) -> str | None:

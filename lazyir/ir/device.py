@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
-Choice = Literal["nan", "random", "order"]
+Choice = Literal["nan", "random", "order", "padding"]
 """`nan`: whether `maximum` and `minimum` pass on a NaN. `random`: the default generator of random bits. `order`: which
-of several writes to one element lands, and how an unstable sort orders equal keys."""
+of several writes to one element lands, and how an unstable sort orders equal keys. `padding`: whether a
+convolution multiplies its padding by weights that are not finite, or skips it."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Device:
     """It lowers `scatter` likewise, unless the target has more than so many elements for each index."""
     exclusive: bool = True
     """A second process may be unable to open it."""
-    unknown: frozenset[Choice] = frozenset(("nan", "random", "order"))
+    unknown: frozenset[Choice] = frozenset(("nan", "random", "order", "padding"))
 
     def assumption(self, choice: Choice) -> str:
         """What the interpreter takes the device to do, as a clause."""
@@ -34,22 +35,23 @@ class Device:
             else "propagates a NaN in max and min, which torch-xla's CPU device does not",
             "random": "draws the same random numbers as the CPU",
             "order": "keeps the last of several writes to one element, and equal keys of a sort in their order",
+            "padding": "multiplies a convolution's padding by its weights, some of which are not finite",
         }
-        way_out = "; name the device with --device" if self.name == UNNAMED.name else ""
+        way_out = "; name the device with --device" if self.name == UNNAMED.name and choice != "padding" else ""
         return f"the {self.name} {habits[choice]}{way_out}"
 
 
 _TF32, _BFLOAT16 = 2.0**-10, 2.0**-7
 _DENSE_GATHER_LIMIT = 81_920
 
-CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=frozenset())
-GPU = Device("GPU", product_epsilon=_TF32, unknown=frozenset(("random", "order")))
+CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=frozenset(("padding",)))
+GPU = Device("GPU", product_epsilon=_TF32, unknown=frozenset(("random", "order", "padding")))
 TPU = Device(
     "TPU",
     product_epsilon=_BFLOAT16,
     dense_gather_limit=_DENSE_GATHER_LIMIT,
     dense_scatter_factor=100,
-    unknown=frozenset(("random", "order")),
+    unknown=frozenset(("random", "order", "padding")),
 )
 NEURON = Device("Neuron", product_epsilon=_BFLOAT16, dense_gather_limit=_DENSE_GATHER_LIMIT)
 UNNAMED = Device("device", product_epsilon=_BFLOAT16)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from lazyir.ops.dtypes import Array, compact, widen
+from lazyir.ops.kernels.windows import Window
 from lazyir.ops.program import Context
 
 _PASSING_OVER_NAN: dict[np.ufunc, np.ufunc] = {np.maximum: np.fmax, np.minimum: np.fmin}
@@ -29,3 +30,10 @@ def overwrites(ctx: Context, places: Array) -> None:
     """The kernel writes to the flat `places`, and keeps the last of several writes to one, as the CPU does."""
     if "order" in ctx.device.unknown and np.unique(places).size < places.size:
         ctx.relies_on("order")
+
+
+def multiplies_padding(ctx: Context, window: Window, weight: Array) -> None:
+    """A convolution may skip the zeros that `window` adds, which matters only for a `weight` that is not finite."""
+    adds_zeros = any(span.low > 0 or span.high > 0 or span.base_dilation > 1 for span in window)
+    if adds_zeros and not np.isfinite(compact(weight)).all():
+        ctx.relies_on("padding")

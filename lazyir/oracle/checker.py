@@ -84,7 +84,7 @@ class StepChecker:
         self.redone = RedoneWork(scopes)
         self.nans = NanMonitor(schedule, scopes, reporter)
         self.executions = ExecutionChecker(backend, scopes, reporter, self.nans, budget)
-        self.interrupted = False
+        self.interrupted = self.sync_raised = False
         """Set from another thread, to make `check` give up."""
         self.keeps_graphs = True
         """The latest graph is small, so that a step may be checked after its calls were only watched."""
@@ -111,6 +111,10 @@ class StepChecker:
         except Exception as error:
             if site := self._scopes.within(first_line(error)):
                 self._reporter.add(unlowerable(site, str(error)))
+            elif self.sync_raised:
+                return replace(
+                    batch, refusal=Reason("after-fault", "a sync raised, and left their tensors without values")
+                )
             else:
                 self._reporter.failed("lowering a step", error)
             return replace(batch, refusal=Reason("not-lowered", "its graph could not be lowered"))

@@ -180,6 +180,11 @@ class ReferenceGraph:
         choices = (self._behind.get(snapshot.step) for snapshot in snapshots)
         return next((_open_reason(choice, self.program.device.name) for choice in choices if choice), None)
 
+    def open_padding(self, span: range) -> Reason | None:
+        """Why the steps of one call may give other NaNs on a correct device, if they may."""
+        is_open = any(step in span and choice == "padding" for step, choice in [*self._open_choices.items()])
+        return _open_reason("padding", self.program.device.name) if is_open else None
+
     def open_results(self, known: Container[int] = ()) -> dict[int, Reason]:
         """The same for every step, if each is computed from the device's own values of the steps `known`."""
         reasons: dict[int, Reason] = {}
@@ -206,7 +211,11 @@ def _open_reason(choice: Choice, device: str) -> Reason:
     if choice == "random":
         cause = f"it depends on random numbers, and the {device} may draw different ones than lazyir"
         return Reason("random-draws", f"{cause}; set XLA_RNG_BIT_GENERATOR=three_fry")
-    what = "a NaN in a max or a min" if choice == "nan" else "repeated writes to one element, or on ties in a sort"
+    what = {
+        "nan": "a NaN in a max or a min",
+        "order": "repeated writes to one element, or on ties in a sort",
+        "padding": "a convolution's padding times a weight that is not finite",
+    }[choice]
     return Reason("device-choice", f"it depends on {what}, and lazyir does not know what the {device} does there")
 
 

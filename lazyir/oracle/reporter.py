@@ -17,13 +17,10 @@ from lazyir.oracle.rules.wording import first_line, with_cause
 from lazyir.oracle.store import Source as Values
 from lazyir.tables import ModuleError
 from lazyir.verify.grouping import listed
+from lazyir.verify.lowering import can_cause
 from lazyir.verify.merge import worst_of_each
 
 _ONCE_A_RUN = ("biased-running-variance",)
-_ABOUT_TYPES = (
-    *("count-nonzero-type", "cumsum-not-promoted", "left-operand-type"),
-    *("math-not-promoted", "where-not-promoted"),
-)
 _LONGEST_FAILURE = 200
 _TALLIES = (
     *("gradients_compared", "gradients_unchecked", "executions_seen", "executions_checked"),
@@ -254,8 +251,7 @@ def _cause_first(timed: list[tuple[Finding, Moment]]) -> list[Finding]:
 
 
 def _may_explain(known: Finding, finding: Finding) -> bool:
-    """A wrong type can change values, but not a shape."""
-    if known.rule in _ABOUT_TYPES and finding.details.get("aspect") == "shape":
+    if not can_cause(known.rule, finding.details.get("aspect")):
         return False
     return finding.stage == "trace" and known.rule != finding.rule and "known_cause" not in finding.details
 

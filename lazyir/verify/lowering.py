@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from lazyir.findings import Finding, Severity, Unchecked
 from lazyir.ir import Graph, Release
@@ -15,6 +15,11 @@ from lazyir.verify.rule import Rule, rule
 
 OLDEST_TRIED: Release = (2, 1)
 NEWEST_TRIED: Release = (2, 9)
+
+Effect = Literal["variance", "values", "type", "shape"]
+"""The most that a wrong lowering changes of a call. A wrong type can change values too, and a wrong shape anything."""
+EFFECTS: dict[str, Effect] = {}
+"""Of each rule that is declared here."""
 
 
 class Wrong(NamedTuple):
@@ -40,6 +45,13 @@ Verdict = Wrong | Lacks | None
 Test = Callable[[Program, Step], Verdict]
 
 
+def can_cause(name: str, aspect: str | None) -> bool:
+    """Whether the fault that the rule `name` finds can make a call differ from eager's in that `aspect`."""
+    effects = get_args(Effect)
+    needed = aspect if aspect in effects else "values"
+    return effects.index(EFFECTS.get(name, "shape")) >= effects.index(needed)
+
+
 def _may_have_it(graph: Graph, since: Release) -> bool:
     """Whether the graph may be from a release that has a fault since `since`."""
     newest = graph.release or (OLDEST_TRIED if graph.era == "2.0-2.1" else NEWEST_TRIED)
@@ -59,6 +71,7 @@ def lowering(
     explanation: str,
     *,
     tests: Mapping[str, Test],
+    effect: Effect,
     since: Release = OLDEST_TRIED,
     workaround: str,
     bad: str,
@@ -69,6 +82,7 @@ def lowering(
     The releases of torch-xla from `since` to `NEWEST_TRIED` have the fault; `benchmarks.releases` holds each to that.
     """
     seen = "{}.{} to {}.{}".format(*since, *NEWEST_TRIED)
+    EFFECTS[name] = effect
 
     def check(program: Program) -> Iterator[Finding | Unchecked]:
         wrong: dict[Hashable, list[tuple[Step, Wrong]]] = {}

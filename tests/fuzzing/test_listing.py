@@ -81,8 +81,14 @@ def test_a_wrong_type_does_not_hide_wrong_values(tmp_path):
 
 
 def test_what_one_rule_knows_is_one_fault(tmp_path):
-    cases = call("amin"), call("amax", known_rule="nothing-reduced"), call("amin", known_rule="nothing-reduced")
+    known = {"aspect": "shape", "known_rule": "nothing-reduced"}
+    cases = call("amin", aspect="shape"), call("amax", **known), call("amin", **known)
     assert [(x.known_rule, x.count) for x in listed(tmp_path, *cases).faults] == [("nothing-reduced", 3)]
+
+
+def test_one_kernel_has_an_entry_for_each_rule_and_for_wrong_values_that_no_rule_knows(tmp_path):
+    rules = ["infinity-norm", "complex-as-real", None]
+    assert [x.known_rule for x in listed(tmp_path, *(call("norm", known_rule=rule) for rule in rules)).faults] == rules
 
 
 def test_writes_are_told_apart_by_their_views_and_other_calls_are_not(tmp_path):

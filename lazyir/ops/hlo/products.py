@@ -4,6 +4,7 @@ import numpy as np
 
 from lazyir.ir import Shape
 from lazyir.ops.attributes import Ints
+from lazyir.ops.choices import multiplies_padding
 from lazyir.ops.declare import Invalid, op, require
 from lazyir.ops.dtypes import Array, convert, is_integer, numpy_type, widen
 from lazyir.ops.hlo.rules import require_dimensions, without
@@ -11,6 +12,7 @@ from lazyir.ops.hlo.syntax import Labels, Spans
 from lazyir.ops.kernels.convolution import convolve
 from lazyir.ops.kernels.dot import dot_general
 from lazyir.ops.kernels.windows import window_counts
+from lazyir.ops.program import Context
 
 
 def accumulating(x: Array, out: Shape) -> Array:
@@ -94,6 +96,8 @@ def convolution(
     batch_group_count: int = 1,
     operand_precision: str = "",
     out: Shape,
+    ctx: Context,
 ) -> Array:
     x, weight = accumulating(x, out), accumulating(weight, out)
+    multiplies_padding(ctx, window, weight)
     return convolve(x, weight, window, dim_labels, feature_group_count, batch_group_count)

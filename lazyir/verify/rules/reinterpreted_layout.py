@@ -80,7 +80,7 @@ def _by_sizes(program: Program, step: Step) -> Mixup | None:
     if users and step.node.root is None and all(_is_reshape(user.resolved) for user in users):
         return None  # Only the end of a chain of reshapes has any effect.
     earlier = list(_reshaped(program, step))
-    if any(dims == new for _, dims in earlier):
+    if any(_squeezed(dims) == _squeezed(new) for _, dims in earlier):
         return None
     for source, old in earlier:
         directions = (old, new, True, _makes_image(program, source)), (new, old, False, any(map(_is_image_op, users)))
@@ -91,6 +91,10 @@ def _by_sizes(program: Program, step: Step) -> Mixup | None:
                 message = f"a reshape from {list(old)} to {list(new)} reads {held} data as {taken}"
                 return Mixup(source, message, f"if the dimensions are meant to change places, use `permute{order}`")
     return None
+
+
+def _squeezed(dims: Dims) -> Dims:
+    return tuple(size for size in dims if size != 1)
 
 
 def _is_image_op(step: Step) -> bool:

@@ -3,7 +3,19 @@
 import pytest
 
 from lazyir.oracle.rules import rule_named
-from tests.hook.pytorch.harness import XLA, assert_clean, ramp, randn, sync, torch, verdicts, watched, watched_unguarded
+from tests.hook.pytorch.harness import (
+    FUNCTIONALIZED,
+    XLA,
+    assert_clean,
+    codes,
+    ramp,
+    randn,
+    sync,
+    torch,
+    verdicts,
+    watched,
+    watched_unguarded,
+)
 
 pytestmark = pytest.mark.xla
 
@@ -85,3 +97,15 @@ def test_views_beyond_those_that_are_compared_are_said_to_be_unchecked():
     report = watched(program)
     assert verdicts(report) == []
     assert ["many live views" in entry.reason for entry in report.unchecked].count(True) == 1
+
+
+@pytest.mark.skipif(not FUNCTIONALIZED, reason="the sync does not raise")
+def test_the_calls_before_a_sync_that_raises_are_not_checked_and_no_internal_error():
+    def program():
+        base = ramp(20, 20)
+        views = base.unfold(0, 2, 2), base.select(1, 1)
+        with pytest.raises(RuntimeError):
+            views[1].resize_(22).fill_(1)
+            sync()
+
+    assert "after-fault" in codes(watched(program))

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.hook.pytorch.harness import XLA, F, assert_clean, codes, notes, on_device, sync, torch, verdicts, watched
+from tests.hook.pytorch.harness import XLA, F, assert_clean, codes, nn, notes, on_device, sync, torch, verdicts, watched
 
 pytestmark = [pytest.mark.xla, pytest.mark.skipif(not hasattr(torch.library, "get_kernel"), reason="needs torch 2.9")]
 
@@ -101,3 +101,14 @@ def test_one_wrong_element_of_a_large_tensor(place):
     with planted("tanh", lambda y, _: y * spoiled.to(XLA)):
         (finding,) = differentiated(torch.tanh, torch.rand(100_000) + 1).findings
     assert (finding.rule, finding.details["index"], finding.details["count"]) == ("wrong-result", [place], 1)
+
+
+def test_a_rule_about_the_running_variance_does_not_explain_a_wrong_output():
+    def program():
+        y = nn.BatchNorm1d(8).to(XLA)(VALUES.to(XLA))
+        sync()
+        return y
+
+    with planted("native_batch_norm", lambda results, *_: (results[0] * 1.02, *results[1:])):
+        report = watched(program)
+    assert [x.details.get("known_cause") for x in report.findings if x.rule == "wrong-result"] == [None]

@@ -175,3 +175,17 @@ def test_a_variance_that_cancels_on_the_device_is_lost_precision():
         F.layer_norm(randn(3, 16) + 1000, [16]).cpu()  # here
 
     assert verdicts(watched(program)) == [("lost-precision", "here", "compiler")]
+
+
+def test_a_function_of_integers_that_cancels_is_only_rounded():
+    assert verdicts(watched(lambda: torch.special.ndtr(on_device([-5]), out=on_device([0.0])).cpu())) == []
+
+
+@pytest.mark.parametrize("special", [float("nan"), float("inf")])
+def test_padding_times_a_weight_that_is_not_finite_is_left_to_the_device(special):
+    def program():
+        weight = torch.randn(1, 2, 3, 4, 5).index_fill(4, torch.tensor(1), special)
+        F.conv_transpose3d(randn(1, 1, 4, 3, 4), weight.to(XLA), stride=2, padding=1, output_padding=1).cpu()
+
+    report = watched(program, ignore=["nan"])
+    assert (verdicts(report), {entry.code for entry in report.unchecked}) == ([], {"device-choice"})

@@ -168,7 +168,8 @@ class CallCheck:
             tensors = eager.copies(
                 call, call.operands, values, eager.DOUBLE, shared=set(call.operands) - {*self._changed}
             )
-            tensors |= zip(call.results, eager.run(call, tensors, self._setting.device, eager.DOUBLE), strict=False)
+            results = eager.run(_promoting_to_double(call), tensors, self._setting.device, eager.DOUBLE)
+            tensors |= zip(call.results, results, strict=False)
             return array_of(tensors[slot])
 
         def parts() -> list[Excerpt]:
@@ -199,7 +200,7 @@ class CallCheck:
     def _is_biased_variance(self, slot: Slot, actual: Array, expected: Array) -> bool:
         """Whether a norm's running statistic is exactly what the biased estimate of the variance would make it."""
         call = self._call
-        if not call.about.name.endswith(("batch_norm", "instance_norm")) or slot in call.results:
+        if not call.about.name.endswith(("batch_norm", "batch_norm_legit", "instance_norm")) or slot in call.results:
             return False
         args, kwargs = call.arguments
         momentum = kwargs.get("momentum", next((arg for arg in args if isinstance(arg, float)), 0.1))
@@ -208,3 +209,10 @@ class CallCheck:
         kept = widen(call.before[slot].require()) * (1 - momentum)
         biased = kept + (widen(expected) - kept) * (count - 1) / count
         return close(actual, biased, slack(epsilon_of(actual, normalised.require())))
+
+
+def _promoting_to_double(call: TorchCall) -> TorchCall:
+    """A function of integers computes in the default type. That is shared by all threads, so no other call sets it."""
+    dtypes = [call.before[slot].dtype for slot in call.operands[:1]]
+    takes_integers = any(not (dtype.is_floating_point or dtype.is_complex) for dtype in dtypes)
+    return replace(call, default_dtype=torch.float64) if takes_integers else call

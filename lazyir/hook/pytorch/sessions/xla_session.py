@@ -324,6 +324,7 @@ class XlaSession(Session):
                     run()
                 has_returned = True
             finally:
+                self.checker.sync_raised = not has_returned
                 with self.reporter.guard("a sync", device_raised=not has_returned), torch._C.DisableTorchFunction():
                     ran = self._new_runs()
                     if batch:

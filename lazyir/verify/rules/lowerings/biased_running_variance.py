@@ -38,6 +38,7 @@ RULE = lowering(
     a batch. From 1,000 values on it is only a note.
     """,
     tests={"xla::moving_average": _test},
+    effect="variance",
     workaround="multiply running_var by n / (n - 1) before evaluating, or use larger batches",
     bad=_example(_VARIANCE),
     good=_example(1),

@@ -70,6 +70,7 @@ RULE = lowering(
         "aten::div": _quotient,
         **dict.fromkeys(("xla::cast", "aten::cat", "aten::add", "aten::sub", "aten::mul"), _widening),
     },
+    effect="type",
     workaround="do this step on the CPU",
     bad=_example("c64"),
     good=_example("f32"),

@@ -31,6 +31,7 @@ RULE = lowering(
     above 256 in bfloat16, which is a warning.
     """,
     tests={"aten::count_nonzero": _test},
+    effect="type",
     workaround="count with (x != 0).sum(dim)",
     bad=_example("pred"),
     good=_example("s64"),

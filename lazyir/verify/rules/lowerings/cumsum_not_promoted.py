@@ -42,6 +42,7 @@ RULE = lowering(
     warning, since an explicit `dtype` gives the same graph. Sums of 32 bits get a note.
     """,
     tests={"aten::cumsum": _test, "reduce-window": _in_hlo},
+    effect="type",
     workaround="convert first: x.long().cumsum(dim)",
     bad=_example("pred"),
     good=_example("s64"),

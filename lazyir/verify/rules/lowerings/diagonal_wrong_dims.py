@@ -55,6 +55,7 @@ RULE = lowering(
     other pair of dimensions.
     """,
     tests={"aten::diagonal": _test, "xla::diagonal_view_update": _test},
+    effect="shape",
     workaround="move the dimensions last: x.movedim((0, 1), (-2, -1)).diagonal(offset, -2, -1)",
     bad=_example("dim1=0, dim2=1"),
     good=_example("dim1=1, dim2=0"),

@@ -17,6 +17,7 @@ RULE = lowering(
     With p = 0.1, activations are nine times too large. No version prints p, and the two agree at 0.5.
     """,
     tests={"aten::native_dropout": _test},
+    effect="values",
     workaround="call F.dropout, which is traced as bernoulli, div and mul",
     bad=graph(*_INPUTS, "%2 = (f32[4]{0}, f32[4]{0}) aten::native_dropout(%1, %0), num_outputs=2"),
     good=graph(*_INPUTS, "%2 = f32[4]{0} aten::bernoulli(%1, %0), xla_shape=f32[4]{0}"),

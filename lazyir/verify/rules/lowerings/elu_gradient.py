@@ -33,6 +33,7 @@ RULE = lowering(
     operand as the result. The forward pass is right, so the model still trains, but less well.
     """,
     tests={"aten::elu_backward": _test},
+    effect="values",
     workaround="apply the activation in place to a copy: F.elu(x.clone(), inplace=True)",
     bad=_example("%0"),
     good=_example("%1"),

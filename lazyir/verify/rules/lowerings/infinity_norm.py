@@ -48,6 +48,7 @@ RULE = lowering(
     `torch.norm`, `Tensor.norm` and `pdist` with `p=inf` or `p=-inf` are affected, and so are their gradients.
     """,
     tests=dict.fromkeys(_POWERS, _test),
+    effect="values",
     workaround="use torch.linalg.vector_norm(x, float('inf')), or x.abs().max()",
     bad=_example("inf", "0"),
     good=_example("4", "0.25"),

@@ -74,6 +74,7 @@ RULE = lowering(
     smaller tensor.
     """,
     tests={"aten::div": _test, "divide": _test},
+    effect="type",
     workaround="divide in float64, which is exact up to 2**53: (a.double() / b).floor().long()",
     bad=_example("f32"),
     good=_example("f64"),

@@ -27,6 +27,7 @@ RULE = lowering(
     It is lowered to a comparison with the type's minimum, which for booleans and unsigned integers is 0.
     """,
     tests={"aten::isneginf": _test},
+    effect="values",
     since=(2, 7),
     workaround="convert first: x.float().isneginf()",
     bad=_example("u8"),

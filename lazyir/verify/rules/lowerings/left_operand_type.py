@@ -45,6 +45,7 @@ RULE = lowering(
     False. A left operand that is only narrower gets a note, since the in-place form has the same graph and is right.
     """,
     tests={"aten::fmod": _remainder, **{f"aten::bitwise_{name}": _bitwise for name in ("and", "or", "xor")}},
+    effect="type",
     workaround="convert the left operand to torch.result_type(a, b) first",
     bad=_example("pred"),
     good=_example("s64"),

@@ -33,6 +33,7 @@ RULE = lowering(
     functions fail to compile, with a message that names no line.
     """,
     tests={f"aten::{name}": _test for name in _FLOAT_RESULTS.split()},
+    effect="type",
     workaround="convert first: x.float()",
     bad=_example("s64"),
     good=_example("f32"),

@@ -54,6 +54,7 @@ RULE = lowering(
     back is right, and is not reported.
     """,
     tests={"aten::svd": _svd, "aten::count_nonzero": _count_nonzero},
+    effect="shape",
     workaround="decompose one matrix at a time, or move the singular values to the CPU before using them",
     bad=_example("3,"),
     good=_example(""),

@@ -39,6 +39,7 @@ RULE = lowering(
     The device returns integers, so every result whose base is not 1 or -1 loses its value.
     """,
     tests={"aten::pow": _test, "power": _test},
+    effect="values",
     workaround="convert first: x.float() ** n",
     bad=_example(-2),
     good=_example(2),

@@ -33,6 +33,7 @@ RULE = lowering(
     The result has the shape of the input, and broadcasts silently in whatever follows.
     """,
     tests={"aten::amax": _test, "aten::amin": _test},
+    effect="shape",
     workaround="use x.max() or x.min(), or list every dimension",
     bad=_example("f32[3,5]{1,0}", ""),
     good=_example("f32[]", "0 1"),

@@ -43,6 +43,7 @@ RULE = lowering(
     placeholder too, which is a note.
     """,
     tests={"aten::expand": _from_meta_kernel, "aten::inverse": _inverse_info},
+    effect="shape",
     workaround="write the op with view and permute, or upgrade torch-xla",
     bad=_example("meta_pixel_shuffle@_meta_registrations.py:5421"),
     good=_example("<module>@train.py:3"),

@@ -87,6 +87,7 @@ RULE = lowering(
         **dict.fromkeys(("aten::avg_pool2d", "aten::avg_pool3d"), _average),
         "aten::pow": _power,
     },
+    effect="values",
     workaround="run the program under `lazyir watch`, which compares the actual values with eager",
     bad=_example("f32"),
     good=_example("s64"),

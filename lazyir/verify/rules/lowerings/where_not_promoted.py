@@ -37,6 +37,7 @@ RULE = lowering(
     bfloat16 beside float32, rounds the second, which is a warning.
     """,
     tests={"aten::where": _test},
+    effect="type",
     workaround="convert both branches to torch.result_type(a, b) first",
     bad=_example("s64"),
     good=_example("f32"),
