@@ -14,6 +14,7 @@ from lazyir.escape import printable
 if TYPE_CHECKING:
     from lazyir.captures.capture import Capture
 
+_OWN_BUGS = {"nan": "NaN", "index-out-of-range": "index"}
 _INTERRUPTED = 130
 
 
@@ -124,9 +125,9 @@ def _reduce_capture(capture: "Capture", folder: Path, stem: str) -> None:
         code = script(reduced, name)
     except InputError as reason:
         options.notice(f"note: there is no script, since {reason}")
-    own_bug = capture.finding.rule == "nan"
+    own_bug = _OWN_BUGS.get(capture.finding.rule)
     if own_bug:
-        options.notice("note: there is no bug report, since this NaN comes from the program's own arithmetic")
+        options.notice(f"note: there is no bug report, since this {own_bug} comes from the program's own arithmetic")
     contents: dict[str, str | bytes | None] = {
         "lazyir": to_bytes(reduced),
         "py": code,

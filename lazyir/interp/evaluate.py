@@ -40,6 +40,7 @@ def evaluate_replicas(
     guess: bool = False,
     listeners: Sequence[Sequence[Listener]] = (),
     alter: Alteration | None = None,
+    new_machine: Callable[..., Machine] = Machine,
 ) -> list[list[Value]]:
     """`evaluate` for each replica. They run as threads that meet at every collective, however deeply it is nested.
 
@@ -47,7 +48,8 @@ def evaluate_replicas(
     """
     heard = [*listeners, *[()] * len(given)]
     if len(given) == 1:
-        return [_run(Machine(program, precision=precision, guess=guess, listeners=heard[0]), given[0], wanted, alter)]
+        machine = new_machine(program, precision=precision, guess=guess, listeners=heard[0])
+        return [_run(machine, given[0], wanted, alter)]
     barrier, met = Barrier(len(given)), Barrier(len(given))
     offered: dict[int, Value] = {}
 
@@ -59,7 +61,7 @@ def evaluate_replicas(
             met.wait()
             return everyone
 
-        machine = Machine(
+        machine = new_machine(
             program,
             precision=precision,
             guess=guess,

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial, wraps
+from itertools import repeat
 from time import perf_counter
 from types import FrameType
 from typing import Any, Protocol
@@ -15,7 +16,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 import jax
 import numpy as np
-from jax._src import compiler, config, pjit
+from jax._src import compiler, config, pjit, sharding_impls
 from jax._src.interpreters import mlir, pxla
 from jax._src.lib import _jax, xla_client
 
@@ -261,13 +262,22 @@ class Compiler:
     """The oracle's `Compiler`. It goes around JAX's caches and its events, so a program does not notice."""
 
     def run_afresh(self, module: Probed, inputs: Sequence[Array], program_ended: bool) -> list[Array]:
-        if module.plan.devices > 1:
-            raise Incomparable("not-located", "a function with a shard_map is not compiled again")
-        client, graph = module.key.client, module.graph()
-        device = client.local_devices()[0]
+        """A module runs on one device, unless a `shard_map` in it needs more."""
+        client, graph, count = module.key.client, module.graph(), module.plan.devices
+        devices = xla_client.DeviceList(tuple(client.local_devices()[:count]))
+        if len(devices) < count:
+            raise Incomparable("not-located", "its shard_map needs the devices of other hosts")
         with mlir.make_ir_context(), jax.transfer_guard("allow"), config.enable_x64(True):
             parsed = mlir.ir.Module.parse(print_graph(graph))
-            options = compiler.get_compile_options(1, 1, np.array([[device]]))
-            loaded = compiler.backend_compile_and_load(client, parsed, xla_client.DeviceList((device,)), options, [])
-            results = loaded.execute_sharded([jax.device_put(x, device) for x in inputs])
-            return [np.array(shards[0]) for shards in results.disassemble_into_single_device_arrays()]
+            options = compiler.get_compile_options(1, count, np.array([list(devices)]))
+            loaded = compiler.backend_compile_and_load(client, parsed, devices, options, [])
+            placed = [*map(jax.device_put, inputs, _shardings(loaded.get_parameter_shardings(), devices))]
+            results = loaded.execute_sharded(placed).disassemble_into_single_device_arrays()
+            shapes = (shape.dims for shape in graph.roots[0].shape.elements)
+            shardings = _shardings(loaded.get_output_shardings(), devices)
+            return [*map(read, map(jax.make_array_from_single_device_arrays, shapes, shardings, results))]
+
+
+def _shardings(chosen: Sequence[Any] | None, devices: Any) -> Iterator[Any]:
+    """JAX's form of the shardings that XLA has `chosen`. For one device it chooses none."""
+    return (sharding_impls.GSPMDSharding(devices, x) for x in chosen or repeat(xla_client.HloSharding.replicate()))

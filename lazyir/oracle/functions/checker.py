@@ -127,7 +127,7 @@ class FunctionChecker:
 
     def _report_strays(self, graph: ReferenceGraph, site: Site) -> None:
         program = graph.program
-        if graph.plan.obstacles or graph.plan.devices > 1 or len(graph.graph.inputs) < len(program.inputs):
+        if graph.plan.obstacles or len(graph.graph.inputs) < len(program.inputs):
             reason = "an index is out of range, and the function could not be run again to see whether that matters"
             return self._reporter.leave(results_of(site), "not-located", reason)
         given = {Ref(step.number): graph.graph.inputs[key] for key, step in program.inputs.items()}

@@ -131,6 +131,36 @@ def test_bfloat16_gradients_of_a_sound_device_are_all_checked():
     assert (report.findings, [entry.code for entry in report.unchecked]) == ((), ["no-eager-result"])
 
 
+@pytest.mark.parametrize(("op", "line"), [("cosine", "y = spread(jnp.exp(x))"), ("tanh", "return jnp.tanh(y) + 1")])
+def test_a_miscompiled_op_is_located_inside_and_outside_a_shard_map(op, line):
+    if not jax.config.jax_use_shardy_partitioner:
+        pytest.skip("without Shardy, a shard_map is not one op")
+    spread = jax.shard_map(lambda x: x + lax.psum(jnp.cos(x), "d"), mesh=mesh(), in_specs=P("d"), out_specs=P("d"))
+
+    def function(x):
+        y = spread(jnp.exp(x))
+        return jnp.tanh(y) + 1
+
+    with planted(op):
+        report = watched(lambda: jax.jit(function)(X))
+    assert (faults(report), [x.reason for x in report.unchecked[:-1]]) == ([("miscompiled", line)], [])
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_an_index_that_is_clamped_on_one_device_of_a_shard_map_counts_if_it_reaches_a_result(is_masked):
+    if not jax.config.jax_use_shardy_partitioner:
+        pytest.skip("without Shardy, a shard_map is not one op")
+
+    def body(table, rows):
+        found = table[rows]
+        return jnp.where((rows < len(table))[:, None], found, 0) if is_masked else found
+
+    function = jax.jit(jax.shard_map(body, mesh=mesh(), in_specs=(P(), P("d")), out_specs=P("d")))
+    report = watched(lambda: function(X, np.array([0, 1, 2, 3, 4, 5, 6, 9])))
+    assert faults(report) == [("index-out-of-range", "found = table[rows]")] * (not is_masked)
+    assert [entry.code for entry in report.unchecked] == ["no-eager-result"]
+
+
 def test_a_shard_map_is_checked_and_its_nan_is_traced():
     if not jax.config.jax_use_shardy_partitioner:
         pytest.skip("without Shardy, a shard_map is not one op")
@@ -142,15 +172,6 @@ def test_a_shard_map_is_checked_and_its_nan_is_traced():
     report = watched(lambda: function(X + 2))
     assert (report.findings, report.coverage.compared) == ((), 1)
     assert faults(watched(lambda: function(X))) == [("nan", 'return lax.psum(jnp.log(x), "d")')]
-
-
-@pytest.mark.parametrize("index", [1, 7])
-def test_an_index_out_of_range_on_the_last_device_of_a_shard_map_is_listed(index):
-    if not jax.config.jax_use_shardy_partitioner:
-        pytest.skip("without Shardy, a shard_map is not one op")
-    function = jax.jit(jax.shard_map(lambda x, n: x[n], mesh=mesh(), in_specs=P("d"), out_specs=P("d")))
-    report = watched(lambda: function(X, np.array([0, 1, 0, index])))
-    assert any("an index is out of range" in entry.reason for entry in report.unchecked) == (index == 7)
 
 
 def test_a_nan_inside_a_loop_and_one_in_a_gradient():
