@@ -50,6 +50,8 @@ def shrunk(case: Case, watch: Callable[[Program], Watched]) -> Case:
     case = first_that_fails(_likely_parts(case)) or case
     for statement in reversed(case.program.calls):
         case = first_that_fails([self_contained(x for x in case.program.statements if x is not statement)]) or case
+    for name in [name for x in reversed(case.program.calls) if x.role == "view" for name in x.makes]:
+        case = first_that_fails([_without_view(case.program, name)]) or case
     case = first_that_fails([_without_gradients(case.program)]) or case
     case = first_that_fails(_one_element(case)) or case
     case = first_that_fails([_with_inputs(case.program, _finite)]) or case
@@ -69,6 +71,18 @@ def _likely_parts(case: Case) -> Iterator[Program]:
         if related & {*statement.reads, *statement.makes}:
             related |= {*statement.reads, *statement.makes}
     yield self_contained(x for x in statements if x.role == "sync" or related & {*x.reads, *x.makes})
+
+
+def _without_view(program: Program, name: str) -> Program:
+    """The statements that use the view `name` take its operand instead."""
+    view = next(x for x in program.statements if name in x.makes)
+    operand, values = next(iter(view.reads.items()))
+
+    def redirected(statement: Statement) -> Statement:
+        reads = dict((operand, values) if read[0] == name else read for read in statement.reads.items())
+        return replace(statement, text=re.sub(rf"\b{name}\b", operand, statement.text), reads=reads)
+
+    return self_contained(redirected(x) for x in program.statements if x is not view)
 
 
 def _without_gradients(program: Program) -> Program:

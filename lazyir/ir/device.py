@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
-Choice = Literal["nan", "random", "order", "padding"]
+Choice = Literal["nan", "random", "order", "padding", "clamp"]
 """`nan`: whether `maximum` and `minimum` pass on a NaN. `random`: the default generator of random bits. `order`: which
 of several writes to one element lands, and how an unstable sort orders equal keys. `padding`: whether a
-convolution multiplies its padding by weights that are not finite, or skips it."""
+convolution multiplies its padding by weights that are not finite, or skips it. `clamp`: which NaN a clamp
+keeps, on a device that drops some."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Device:
     """It lowers `scatter` likewise, unless the target has more than so many elements for each index."""
     exclusive: bool = True
     """A second process may be unable to open it."""
-    unknown: frozenset[Choice] = frozenset(("nan", "random", "order", "padding"))
+    unknown: frozenset[Choice] = frozenset(get_args(Choice))
 
     def assumption(self, choice: Choice) -> str:
         """What the interpreter takes the device to do, as a clause."""
@@ -36,6 +37,7 @@ class Device:
             "random": "draws the same random numbers as the CPU",
             "order": "keeps the last of several writes to one element, and equal keys of a sort in their order",
             "padding": "multiplies a convolution's padding by its weights, some of which are not finite",
+            "clamp": "turns a NaN into a clamp's lower bound, unless that is a constant",
         }
         way_out = "; name the device with --device" if self.name == UNNAMED.name and choice != "padding" else ""
         return f"the {self.name} {habits[choice]}{way_out}"
@@ -44,8 +46,8 @@ class Device:
 _TF32, _BFLOAT16 = 2.0**-10, 2.0**-7
 _DENSE_GATHER_LIMIT = 81_920
 
-CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=frozenset(("padding",)))
-GPU = Device("GPU", product_epsilon=_TF32, unknown=frozenset(("random", "order", "padding")))
+CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=frozenset(("padding", "clamp")))
+GPU = Device("GPU", product_epsilon=_TF32, unknown=frozenset(("random", "order", "padding", "clamp")))
 TPU = Device(
     "TPU",
     product_epsilon=_BFLOAT16,

@@ -1,8 +1,13 @@
 """How a kernel follows a choice of its device, and says that its result depends on it."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from lazyir.ops.dtypes import Array, compact, widen
+from lazyir.ops.kernels import elementwise as kernels
 from lazyir.ops.kernels.windows import Window
 from lazyir.ops.program import Context
 
@@ -13,10 +18,27 @@ def drops_nan(ctx: Context, *operands: Array) -> bool:
     """Whether `operands` hold a NaN, and the device's `maximum` and `minimum` pass over it."""
     if not (ctx.device.drops_nan or "nan" in ctx.device.unknown):
         return False
-    if not any(x.dtype.kind in "fV" and np.isnan(widen(compact(x))).any() for x in operands):
+    if not holds_nan(*operands):
         return False
     ctx.relies_on("nan")
     return ctx.device.drops_nan
+
+
+def holds_nan(*operands: Array) -> bool:
+    return any(x.dtype.kind in "fV" and np.isnan(widen(compact(x))).any() for x in operands)
+
+
+def clamping(ctx: Context, x: Array, low: Array, high: Array, is_low_constant: bool) -> Callable[..., Any]:
+    """The kernel of XLA's `clamp`, which is `min(max(low, x), high)`. It takes `x`, `low` and `high`.
+
+    A constant `low` may be moved to the second place. That, and a NaN in a bound, vary with the release and the shape.
+    """
+    if ctx.device.drops_nan and holds_nan(low, high, *[x] * is_low_constant):
+        ctx.relies_on("clamp")
+    if is_low_constant:
+        return partial(kernels.clamp, drops_nan(ctx, low, high))
+    drops = drops_nan(ctx, x, high)
+    return lambda x, low, high: kernels.clamp(drops, low, x, high)
 
 
 def folding(ctx: Context, reducer: np.ufunc, *operands: Array) -> np.ufunc:

@@ -22,7 +22,7 @@ from lazyir.oracle.scopes import Scopes
 from lazyir.oracle.store import Source, loaded
 
 _NORM = "batch-norm-training"
-_CANCELS, _WORTH_A_NOTE = 100, 1000
+_CANCELS, _CANCELS_IF_NARROW, _WORTH_A_NOTE = 100, 2, 1000
 """From this ratio of the squared mean to the variance on, the error of a norm exceeds what counts as rounding."""
 
 
@@ -148,7 +148,8 @@ def _variance_cancels(graph: ReferenceGraph, step: int, values: Mapping[int, Arr
     inside, _ = graph.plan.reach([step], lambda number: number == step or number not in values)
     for norm in (part for part in inside if part.resolved.name == _NORM):
         computed = graph.compute([norm.number], values, Variant("float64"))
-        if computed and _cancellation(norm, computed[0]) > _CANCELS:
+        limit = _CANCELS_IF_NARROW if norm.resolved.inputs[0].dtype in ("bf16", "f16") else _CANCELS
+        if computed and _cancellation(norm, computed[0]) > limit:
             return True
     return False
 

@@ -180,10 +180,10 @@ class ReferenceGraph:
         choices = (self._behind.get(snapshot.step) for snapshot in snapshots)
         return next((_open_reason(choice, self.program.device.name) for choice in choices if choice), None)
 
-    def open_padding(self, span: range) -> Reason | None:
+    def open_nans(self, span: range) -> Reason | None:
         """Why the steps of one call may give other NaNs on a correct device, if they may."""
-        is_open = any(step in span and choice == "padding" for step, choice in [*self._open_choices.items()])
-        return _open_reason("padding", self.program.device.name) if is_open else None
+        choices = (self._open_choices.get(step) for step in span)
+        return next((_open_reason(x, self.program.device.name) for x in choices if x in ("padding", "clamp")), None)
 
     def open_results(self, known: Container[int] = ()) -> dict[int, Reason]:
         """The same for every step, if each is computed from the device's own values of the steps `known`."""
@@ -215,6 +215,7 @@ def _open_reason(choice: Choice, device: str) -> Reason:
         "nan": "a NaN in a max or a min",
         "order": "repeated writes to one element, or on ties in a sort",
         "padding": "a convolution's padding times a weight that is not finite",
+        "clamp": "a NaN in a clamp",
     }[choice]
     return Reason("device-choice", f"it depends on {what}, and lazyir does not know what the {device} does there")
 

@@ -69,6 +69,17 @@ def test_a_program_shrinks_to_the_calls_that_the_fault_needs():
     )
 
 
+def test_a_view_between_the_guilty_view_and_its_write_is_taken_out():
+    def watch(program):
+        is_written = any(f"{name}.add_" in program.body() for name in ("x1", "x2") if f"{name} = x" in program.body())
+        shows = is_written and "x0.unfold" in program.body()
+        return Watched([Alarm("wrong-result", "", len(program.statements) - 1, "values")] * shows)
+
+    views = statement("view", "unfold", "x0", "x1"), statement("view", "t", "x1", "x2")
+    case = shrunk(case_of(*views, statement("write", "add_", "x2")), watch)
+    assert [x.text for x in case.program.calls] == ["x1 = x0.unfold()", "x1.add_()"]
+
+
 def test_one_kernel_is_one_fault_in_any_type_and_function(tmp_path):
     report = listed(tmp_path, call("sum", values=INTEGERS), call("trace", "sum"), call("sum", values=INFINITE))
     (fault,) = report.faults

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lazyir.ir import Shape
-from lazyir.ops.choices import drops_nan
+from lazyir.ops.choices import clamping, drops_nan
 from lazyir.ops.declare import Trait, op
 from lazyir.ops.dtypes import Array
 from lazyir.ops.hlo.elementwise import apply, binary_shape
@@ -78,6 +78,4 @@ def _clamp_shape(low: Shape, x: Shape, high: Shape, *, out: Shape) -> Shape:
 
 @op("clamp", shape=_clamp_shape, traits=("elementwise",))
 def clamp(low: Array, x: Array, high: Array, *, ctx: Context) -> Any:
-    if _is_constant(ctx, 1) and low.shape == x.shape:
-        low, x = x, low
-    return apply(partial(kernels.clamp, drops_nan(ctx, low, high)), x, low, high)
+    return apply(clamping(ctx, x, low, high, _is_constant(ctx, 0)), x, low, high)

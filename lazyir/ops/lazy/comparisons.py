@@ -8,7 +8,7 @@ import numpy as np
 
 from lazyir.ir import Shape
 from lazyir.ops.attributes import Scalar
-from lazyir.ops.choices import drops_nan
+from lazyir.ops.choices import clamping, drops_nan, holds_nan
 from lazyir.ops.declare import Candidates, op, require
 from lazyir.ops.dtypes import Array, DType, convert, numpy_type
 from lazyir.ops.kernels import elementwise as xla
@@ -74,7 +74,12 @@ def _clamp_shape(x: Shape, low: Shape, high: Shape, *, out: Shape) -> Shape:
 
 @op("aten::clamp", shape=_clamp_shape, eager=real_only, widens=False)
 def clamp(x: Array, low: Array, high: Array, *, out: Shape, ctx: Context) -> Any:
-    return computed(partial(xla.clamp, drops_nan(ctx, low, high)), (x, low, high), out)
+    """Numbers as bounds are lowered to XLA's `clamp`, and tensors to a maximum and a minimum."""
+    if low.ndim or high.ndim:
+        return computed(partial(xla.clamp, drops_nan(ctx, low, high)), (x, low, high), out)
+    if ctx.device.drops_nan and holds_nan(x):
+        ctx.relies_on("clamp")  # Tensors without dimensions print like numbers.
+    return computed(clamping(ctx, x, low, high, _is_constant(ctx, 1)), (x, low, high), out)
 
 
 def _sides(*_: Shape) -> Candidates:

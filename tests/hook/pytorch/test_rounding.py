@@ -189,3 +189,28 @@ def test_padding_times_a_weight_that_is_not_finite_is_left_to_the_device(special
 
     report = watched(program, ignore=["nan"])
     assert (verdicts(report), {entry.code for entry in report.unchecked}) == ([], {"device-choice"})
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (5, 3)])
+@pytest.mark.parametrize("bounds", [(-0.5, 0.5), (0, 1), (0, None), (None, 0.3), (float("nan"), 0.5)])
+def test_a_nan_in_a_clamp_is_not_put_down_to_the_compiler(shape, bounds):
+    x = torch.full(shape, float("nan"))
+    report = watched(lambda: x.to(XLA).clamp(*bounds).cpu(), ignore=["nan"])
+    is_dropped = not x.to(XLA).clamp(*bounds).cpu().isnan().any()
+    assert {x.rule for x in report.findings} <= {"other-nan-handling", "recompile"}
+    assert verdicts(report) or report.unchecked or not is_dropped
+
+
+def test_a_gradient_that_cancels_as_a_whole_is_only_rounded():
+    def program():
+        x = on_device([0.146]).requires_grad_()
+        F.normalize(x, p=0.5, dim=0).backward(on_device([1.44]))
+        x.grad.cpu()
+
+    assert verdicts(watched(program)) == []
+
+
+def test_a_variance_that_cancels_in_float16_is_not_put_down_to_a_miscompilation():
+    x, weight, bias = (on_device(x, torch.float16) for x in ([[-4.16], [-6.22]], [7.54], [7.0]))
+    report = watched(lambda: F.batch_norm(x, None, None, weight, bias, training=True).cpu())
+    assert {rule for rule, _, _ in verdicts(report)} <= {"lost-precision"}

@@ -13,7 +13,7 @@ from lazyir.hook.pytorch.eager.reruns import Reruns, is_elementwise
 from lazyir.hook.pytorch.records import Forward, TorchGradients
 from lazyir.numerics.calls import judge
 from lazyir.numerics.choices import lies_between
-from lazyir.numerics.elements import epsilon_of, largest, slack, taken, typical
+from lazyir.numerics.elements import SINGLE, epsilon_of, largest, slack, taken, typical
 from lazyir.numerics.results import is_near
 from lazyir.numerics.sensitivity import greatest_drift
 from lazyir.ops.dtypes import Array, convert, widen
@@ -75,7 +75,7 @@ class GradientCheck:
         if call.autocast and graph:
             epsilon = max(epsilon, graph.epsilon(gradients.span))
         verdict, offenders = judge(actual, expected, epsilon, operands, reruns)
-        if verdict == "same":
+        if verdict == "same" or (verdict == "imprecise" and self._has_cancelled(actual, expected)):
             return None
         if graph and (call.executed or gradients.executed):
             if self._apart:
@@ -96,6 +96,11 @@ class GradientCheck:
         if verdict == "different" and self._is_subgradient(position, actual, expected, offenders, _NUDGE):
             return mismatch("kink", offenders)
         return mismatch(ASPECTS[verdict], offenders)
+
+    def _has_cancelled(self, actual: Array, expected: Array) -> bool:
+        """Whether all of a gradient, on both sides, is no larger than the rounding of the incoming one."""
+        rounding = slack(SINGLE) * largest(*(x.require() for x in self._gradients.incoming.values()))
+        return all(np.all(np.abs(widen(x)) <= rounding) for x in (actual, expected))
 
     def _open_choice(self) -> Reason | None:
         """Why the device may have differentiated at other values than the interpreter has, if it computed them."""
