@@ -118,13 +118,20 @@ class Rounding:
         if _only_copies(step, "cast"):
             return kernel
         if _is_narrow_sum(step):
-            return lambda operands: [_accumulated(kernel(operands)[0], operands[0], generator)]
+            dims = self._summed_dims(step)
+            return lambda operands: [_accumulated(kernel(operands)[0], operands[0], dims, generator)]
         if step.resolved.name == "batch-norm-training":
             return lambda operands: [_with_cancelled_variance(step, operands, kernel(operands)[0], generator)]
         rounded = [ref.step in self.rounded for ref in step.args]
         return lambda operands: kernel(
             [_shaken(x, generator) if shake else x for x, shake in zip(operands, rounded, strict=True)]
         )
+
+    def _summed_dims(self, reduce: Step) -> tuple[int, ...]:
+        """The dimensions of a reduction, if it is a sum."""
+        attrs = reduce.resolved.attrs
+        reducer = self.program.computations.get("%" + attrs["to_apply"].removeprefix("%"))
+        return tuple(sorted(attrs["dimensions"])) if reducer and reducer.named("add") else ()
 
     def _tipping(self, direction: int, step: Step, kernel: Kernel) -> Kernel:
         position = self._deciding_operand(step)
@@ -205,12 +212,19 @@ def _epsilon(dtype: str) -> float:
     return machine_epsilon(numpy_type(dtype)) if inexact else 0.0
 
 
-def _accumulated(total: Array, terms: Array, generator: np.random.Generator) -> Array:
-    """A device may round a narrow sum after every term, where the interpreter rounds it once."""
+def _accumulated(total: Array, terms: Array, summed: tuple[int, ...], generator: np.random.Generator) -> Array:
+    """A device may round a narrow sum after every term, where the interpreter rounds it once.
+
+    Those errors are mostly random, but they add up where many small terms of one sign are lost beside a large sum.
+    """
     count, wide = terms.size / max(total.size, 1), widen(total)
     running = np.maximum(np.abs(wide), np.sqrt(count) * typical(terms))
-    error = epsilon_of(total) * np.sqrt(count) * running * generator.uniform(-1, 1, total.shape)
-    return convert(np.asarray(wide + error), total.dtype)
+    reach = epsilon_of(total) * np.sqrt(count) * running
+    if summed and terms.size:
+        rows = np.moveaxis(terms, summed, range(-len(summed), 0)).reshape(*total.shape, -1)
+        lost = np.abs(widen(np.add.accumulate(rows, -1)[..., -1]) - widen(rows).sum(-1))
+        reach = np.fmax(reach, np.where(np.isfinite(lost), lost, 0))
+    return convert(np.asarray(wide + reach * generator.uniform(-1, 1, total.shape)), total.dtype)
 
 
 def _with_cancelled_variance(step: Step, operands: Any, results: Any, generator: np.random.Generator) -> Any:

@@ -214,3 +214,9 @@ def test_a_variance_that_cancels_in_float16_is_not_put_down_to_a_miscompilation(
     x, weight, bias = (on_device(x, torch.float16) for x in ([[-4.16], [-6.22]], [7.54], [7.0]))
     report = watched(lambda: F.batch_norm(x, None, None, weight, bias, training=True).cpu())
     assert {rule for rule, _, _ in verdicts(report)} <= {"lost-precision"}
+
+
+def test_small_terms_that_a_bfloat16_sum_loses_are_only_rounding():
+    terms = torch.tensor([1, *[1e-4] * 997, -1, -0.0997]).bfloat16()
+    images = terms.reshape(10, 1, 10, 10).repeat(1, 2, 1, 1)
+    assert verdicts(watched(lambda: images.to(XLA).sum((0, 2, 3)).cpu())) == []
