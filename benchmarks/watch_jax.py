@@ -7,11 +7,11 @@ and the device. `steps`: the wall time of a step that is only watched.
 """
 
 import json
+import multiprocessing
 import resource
 import statistics
 import subprocess
 import sys
-import time
 import timeit
 from collections import Counter
 from contextlib import nullcontext
@@ -25,6 +25,7 @@ import lazyir
 from benchmarks import jax_faults, jax_steps
 
 MOST_MEMORY, MOST_TIME, STEP_SECONDS = 1.5, 1.05, 0.05
+TURNS, FIRST_TURNS = 400, 10
 PLANTED_OPS = "add", "subtract", "multiply", "divide", "dot_general", "exponential", "tanh", "rsqrt", "reduce", "sqrt"
 
 
@@ -105,17 +106,32 @@ def length_for(seconds):
     return 8
 
 
+def make_steps(connection, length, is_watched):
+    """Make one step whenever the other end asks, and answer with its wall time."""
+    step = training("float32", (2, length))
+    with lazyir.watch() if is_watched else nullcontext():
+        while connection.recv():
+            connection.send(timeit.timeit(step, "import gc; gc.enable()", number=1))
+
+
 def steps():
-    step, times = training("float32", (2, length_for(STEP_SECONDS))), {False: [], True: []}
-    for is_watched in (True, False) * 5:
-        with lazyir.watch() if is_watched else nullcontext():
-            for number in range(50):
-                start = time.perf_counter()
-                step()
-                times[is_watched] += [time.perf_counter() - start] * (number >= 10)
-    plain, watched = (statistics.median(times[side]) for side in (False, True))
-    print(f"{1000 * watched:.1f} ms against {1000 * plain:.1f} ms: {watched / plain:.3f} times")
-    yield watched <= MOST_TIME * plain
+    """A plain and a watched process take turns at each step, since the machine's speed drifts within seconds."""
+    context, length, sides = multiprocessing.get_context("spawn"), length_for(STEP_SECONDS), []
+    for is_watched in (False, True):
+        ours, theirs = context.Pipe()
+        context.Process(target=make_steps, args=(theirs, length, is_watched)).start()
+        sides.append(ours)
+
+    def timed(side):
+        side.send(True)
+        return side.recv()
+
+    turns = [[timed(side) for side in sides] for _ in range(TURNS)][FIRST_TURNS:]
+    for side in sides:
+        side.send(False)
+    ratio = statistics.median(watched / plain for plain, watched in turns)
+    print(f"{ratio:.3f} times a plain step of {1000 * statistics.median(plain for plain, _ in turns):.1f} ms")
+    yield ratio <= MOST_TIME
 
 
 if __name__ == "__main__":
