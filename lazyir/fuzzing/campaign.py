@@ -144,11 +144,8 @@ class _Campaign:
         self._progress(self._folder.report, fault)
 
     def _try(self, request: Generate) -> tuple[Generated, Watched] | None:
-        """None if eager PyTorch itself crashed."""
-        reply = self._opinfo.ask(request, Generated)
-        if reply.error:
-            raise InputError(f"cannot generate programs: {reply.error}")
-        generated = reply.answer
+        """None if eager PyTorch itself crashed, or raised for a statement that it had run before."""
+        generated = self._opinfo.ask(request, Generated).answer
         return (generated, watch(self._workers, Watch(generated.program))) if generated else None
 
     def _take_program(self, tried: tuple[Generated, Watched] | None) -> None:

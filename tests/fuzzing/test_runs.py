@@ -112,3 +112,14 @@ def test_what_pytorch_leaves_undefined_is_not_generated(call):
         with builder.attempt():
             builder.assign("call", "", text)
     assert [statement.text for statement in builder.statements] == ["x0 = torch.tensor([3.5]).to(torch.uint8)"]
+
+
+def test_a_call_that_eager_rejects_only_outside_a_dispatch_mode_is_not_generated():
+    from lazyir.fuzzing.worker.builder import Builder
+
+    builder = Builder()
+    with builder.attempt():
+        builder.add("input", "", "x0 = torch.tensor([[1, 2j], [3, 4]]).requires_grad_()")
+    with builder.attempt():
+        builder.add("call", "", "[x1] = torch.autograd.grad(torch.linalg.eig(x0)[1], x0, torch.full((2, 2), 1j))")
+    assert [statement.role for statement in builder.statements] == ["input"]

@@ -30,11 +30,15 @@ class Builder:
         count = len(self.statements)
         try:
             yield
+            self._run_all()  # PyTorch skips some of its checks under a dispatch mode.
         except Exception:
             del self.statements[count:]
-            self.variables = {}
-            for statement in self.statements:  # A call may have written before it raised.
-                self._run(statement.text if statement.role != "sync" else "")
+            self._run_all()  # A call may have written before it raised.
+
+    def _run_all(self) -> None:
+        self.variables = {}
+        for statement in self.statements:
+            self._run(statement.text if statement.role != "sync" else "")
 
     def input(self, values: Values) -> str:
         statement = Statement.input(name := self.next_name(), values)
