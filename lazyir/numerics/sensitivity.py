@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container, Iterator
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ RUNS = 6
 """How often a random perturbation is tried before an element counts as unexplained."""
 NOTICEABLE = 2e-3
 """Up to this relative error, the way in which XLA computes the variance of a norm counts as rounding."""
+_FACTORISATION = re.compile("Qr|Eigh|lapack_|cholesky|triangular-solve")
 _MARGIN = 8
 _JITTER = 2
 """In units of the last place."""
@@ -122,7 +124,7 @@ class Rounding:
             return lambda operands: [_accumulated(kernel(operands)[0], operands[0], dims, generator)]
         if step.resolved.name == "batch-norm-training":
             return lambda operands: [_with_cancelled_variance(step, operands, kernel(operands)[0], generator)]
-        rounded = [ref.step in self.rounded for ref in step.args]
+        rounded = [ref.step in self.rounded or _factorises(step) for ref in step.args]
         return lambda operands: kernel(
             [_shaken(x, generator) if shake else x for x, shake in zip(operands, rounded, strict=True)]
         )
@@ -200,6 +202,11 @@ def in_single_range(x: Array) -> Array:
 
 def _only_copies(step: Step, *also: Trait) -> bool:
     return step.resolved.has(*also) or bool(step.resolved.op and step.resolved.op.moves)
+
+
+def _factorises(step: Step) -> bool:
+    """A factorisation or a solver is exact only for slightly different operands, even if those were not rounded."""
+    return bool(_FACTORISATION.match(step.resolved.attrs.get("custom_call_target", step.resolved.name)))
 
 
 def _is_narrow_sum(step: Step) -> bool:

@@ -101,6 +101,7 @@ def test_ops_with_only_large_samples_or_with_swapped_arguments_are_called(op):
         "torch.tensor([float('nan')]).long()",
         "torch.tensor([1]) << 64",
         "torch.rand(2)",
+        "torch.logdet(torch.arange(25.0).reshape(5, 5))",
         "(x := torch.ones(4))[1:].add_(x[:-1])",
     ],
 )

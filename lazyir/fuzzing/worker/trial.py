@@ -11,7 +11,7 @@ import torch
 
 from lazyir.findings import Finding, Report
 from lazyir.fuzzing.messages import MISSED, Alarm, Watch, Watched, signature
-from lazyir.fuzzing.programs import Backend, Program
+from lazyir.fuzzing.programs import Backend, Program, Statement
 from lazyir.fuzzing.scripts import COMPARISON
 from lazyir.fuzzing.worker.undefined import OnlyDefined
 from lazyir.hook.entry.job import watch
@@ -109,11 +109,17 @@ def _gap(finding: Finding) -> float:
 def _is_missed(report: Report, program: Program, actual: Sequence[Any], expected: Sequence[Any]) -> bool:
     """Whether a result is far off, although the watch has checked everything and has nothing to say."""
     has_remark = any(x.rule != device.CPU_FALLBACK.name and x.rule != "other-strides" for x in report.findings)
-    has_choice = any(has_several_answers(call.op) for call in program.calls)
+    has_choice = any(has_several_answers(call.op) or _truncates(call) for call in program.calls)
     if has_remark or has_choice or any(entry.code != "results-not-seen" for entry in report.unchecked):
         return False
     largest = max((float(x.detach().cdouble().abs().nan_to_num(0, 0).max()) for x in expected if x.numel()), default=0)
     return any(_is_far(x, y.detach(), largest) for x, y in zip(actual, expected, strict=False))
+
+
+def _truncates(call: Statement) -> bool:
+    """Whether it casts floats to another kind of type, so that their last bits can change the result by 1."""
+    has_floats = [any("float" in x.dtype for x in side.values()) for side in (call.reads, call.makes)]
+    return call.role == "cast" and has_floats == [True, False]
 
 
 def _is_far(actual: torch.Tensor, expected: torch.Tensor, largest: float) -> bool:

@@ -11,6 +11,7 @@ from lazyir.hook.pytorch.functions import leaves
 
 _SHIFT = re.compile(r"(left_|right_|_[lr]|_i[lr])shift")
 _FACTORISATION = re.compile(r"linalg_(?!vector_norm|cross)|cholesky|solve|lu_|geqrf|ormqr")
+_NEEDS_FULL_RANK = re.compile(r"linalg_(slogdet|inv_ex|solve_ex)")
 
 
 class Undefined(Exception):
@@ -53,6 +54,8 @@ def _why_undefined(kernel: Any, args: Any, kwargs: Mapping[str, Any], operands: 
         return "a shift is negative, or as wide as its type"
     if _FACTORISATION.search(name) and not all(x.isfinite().all() for x in operands):
         return "a matrix to factorise is not finite"
+    if _NEEDS_FULL_RANK.search(name) and _is_singular(operands[0]):
+        return "rounding decides the result for a singular matrix"
     if torch.Tag.inplace_view not in kernel.tags and any(_overlaps(x, operands) for x in written):
         return "the tensor that is written overlaps itself or an operand"
     return None
@@ -65,6 +68,10 @@ def _fits(tensor: torch.Tensor, dtype: torch.dtype) -> bool:
         return True
     values, limits = tensor.real.double(), torch.iinfo(dtype)
     return bool(((values > limits.min - 1.0) & (values < limits.max + 1.0)).all())
+
+
+def _is_singular(matrices: torch.Tensor) -> bool:
+    return bool((torch.linalg.matrix_rank(matrices.detach()) < matrices.shape[-1]).any())
 
 
 def _is_shift(amount: Any, shifted: Any) -> bool:

@@ -220,3 +220,8 @@ def test_small_terms_that_a_bfloat16_sum_loses_are_only_rounding():
     terms = torch.tensor([1, *[1e-4] * 997, -1, -0.0997]).bfloat16()
     images = terms.reshape(10, 1, 10, 10).repeat(1, 2, 1, 1)
     assert verdicts(watched(lambda: images.to(XLA).sum((0, 2, 3)).cpu())) == []
+
+
+def test_the_log_determinant_of_a_singular_matrix_is_not_put_down_to_the_compiler():
+    report = watched(lambda: torch.linalg.slogdet(torch.arange(1.0, 401).reshape(20, 20).to(XLA))[1].cpu())
+    assert "miscompiled" not in [rule for rule, _, _ in verdicts(report)]
