@@ -17,6 +17,7 @@ import sys
 import tempfile
 import textwrap
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import product
 from pathlib import Path
@@ -72,13 +73,15 @@ def lines_of(script):
 
 
 def scripts(folder):
-    faults, shown = faults_in(folder).faults, 0
-    for fault in faults:
+    def shows(fault):
         done = subprocess.run([sys.executable, folder / fault.script], capture_output=True, text=True, check=False)
-        if done.returncode == 1 and SHOWS in done.stdout:
-            shown += 1
-        else:
+        if not (is_shown := done.returncode == 1 and SHOWS in done.stdout):
             print(f"{fault.script} does not show its fault", flush=True)
+        return is_shown
+
+    faults = faults_in(folder).faults
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        shown = sum(pool.map(shows, faults))
     calls = [sum(not line.endswith(".to(device)") for line in lines_of(folder / fault.script)) for fault in faults]
     median = statistics.median(calls)
     print(f"{shown} of {len(faults)} scripts show their fault; calls: median {median}, most {max(calls)}")
