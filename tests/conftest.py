@@ -46,7 +46,7 @@ def other_generator(monkeypatch):
     from lazyir.hook.pytorch.xla.adapter import Xla
     from lazyir.ops.hlo import sources
 
-    device = replace(Xla().device(), unknown=frozenset(["random"]))
+    device = replace(Xla().device(), unknown=Xla().device().unknown | {"random"})
     monkeypatch.setattr(Xla, "device", lambda _: device)
     monkeypatch.setitem(sources._GENERATORS, "rng_default", sources.three_fry)
 

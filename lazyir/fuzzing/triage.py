@@ -1,5 +1,6 @@
 """Take an alarm to a fault that can be listed: shrink it, name its cause, capture it, and run its script."""
 
+import re
 import tempfile
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,8 @@ from lazyir.fuzzing.workers import Workers
 from lazyir.oracle.rules.device import DEVICE_CRASHES
 from lazyir.verify.lowering import EFFECTS
 
+_ONE_OF_ITS_RESULTS = re.compile(r"= torch\..*\)\[\d+\]$", re.M)
+
 
 class Triaged(NamedTuple):
     name: str
@@ -29,7 +32,7 @@ class Triaged(NamedTuple):
     is_confirmed: bool
     """The script showed the fault."""
     is_hidden: bool
-    """A kernel or a lowering is indeed wrong, but that does not reach these results, so no script can show it."""
+    """Something is indeed wrong, but it does not reach the results that the program keeps, so no script can show it."""
 
 
 def watch(workers: Workers, request: Watch) -> Watched:
@@ -46,14 +49,21 @@ def triage(workers: Workers, case: Case) -> Triaged:
     kernel = _guilty_kernel(workers, case)
     cause = cause_of(case, kernel)
     name = name_of(cause, case)
-    program = Program(case.program.statements, tuple(case.differing) or None)
+    program = Program(case.program.statements, _observed(case) or None)
     with tempfile.TemporaryDirectory() as folder:
         case = again(case, program, watch(workers, Watch(program, f"{name}.py", folder))) or case
         capture = _capture(case.alarm)
     text = script(case.program, workers.backend, case.alarm, workers.patience)
     is_confirmed = bool(workers.ask(RunScript(text), bool).answer)
-    is_hidden = not is_confirmed and (bool(kernel) or case.alarm.rule in EFFECTS)
+    drops_results = bool(case.guilty and _ONE_OF_ITS_RESULTS.search(case.guilty.text))
+    is_hidden = not is_confirmed and (bool(kernel) or case.alarm.rule in EFFECTS or drops_results)
     return Triaged(name, cause, case, text, capture, is_confirmed, is_hidden)
+
+
+def _observed(case: Case) -> tuple[str, ...]:
+    """The variables for the script to compare. Beside a wrong result, another fault may change the call's operands."""
+    made = case.guilty.makes if case.guilty and case.alarm.aspect == "values" else {}
+    return tuple(name for name in case.differing if name in made) or tuple(case.differing)
 
 
 def _guilty_kernel(workers: Workers, case: Case) -> str | None:

@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-Choice = Literal["nan", "random", "order", "padding", "clamp"]
+Choice = Literal["nan", "random", "order", "padding", "clamp", "power"]
 """`nan`: whether `maximum` and `minimum` pass on a NaN. `random`: the default generator of random bits. `order`: which
 of several writes to one element lands, and how an unstable sort orders equal keys. `padding`: whether a
 convolution multiplies its padding by weights that are not finite, or skips it. `clamp`: which NaN a clamp
-keeps, on a device that drops some."""
+keeps, on a device that drops some. `power`: what the integer -1 to a negative power is."""
+NEVER_KNOWN: frozenset[Choice] = frozenset(("padding", "clamp", "power"))
+"""These vary from op to op, even on one device."""
 
 
 @dataclass(frozen=True)
@@ -38,22 +40,23 @@ class Device:
             "order": "keeps the last of several writes to one element, and equal keys of a sort in their order",
             "padding": "multiplies a convolution's padding by its weights, some of which are not finite",
             "clamp": "turns a NaN into a clamp's lower bound, unless that is a constant",
+            "power": "gives 0 for the integer -1 to a negative power",
         }
-        way_out = "; name the device with --device" if self.name == UNNAMED.name and choice != "padding" else ""
+        way_out = "; name the device with --device" if self.name == UNNAMED.name and choice not in NEVER_KNOWN else ""
         return f"the {self.name} {habits[choice]}{way_out}"
 
 
 _TF32, _BFLOAT16 = 2.0**-10, 2.0**-7
 _DENSE_GATHER_LIMIT = 81_920
 
-CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=frozenset(("padding", "clamp")))
-GPU = Device("GPU", product_epsilon=_TF32, unknown=frozenset(("random", "order", "padding", "clamp")))
+CPU = Device("CPU", drops_nan=True, exclusive=False, unknown=NEVER_KNOWN)
+GPU = Device("GPU", product_epsilon=_TF32, unknown=NEVER_KNOWN | {"random", "order"})
 TPU = Device(
     "TPU",
     product_epsilon=_BFLOAT16,
     dense_gather_limit=_DENSE_GATHER_LIMIT,
     dense_scatter_factor=100,
-    unknown=frozenset(("random", "order", "padding")),
+    unknown=NEVER_KNOWN | {"random", "order"},
 )
 NEURON = Device("Neuron", product_epsilon=_BFLOAT16, dense_gather_limit=_DENSE_GATHER_LIMIT)
 UNNAMED = Device("device", product_epsilon=_BFLOAT16)

@@ -111,10 +111,8 @@ class StepChecker:
         except Exception as error:
             if site := self._scopes.within(first_line(error)):
                 self._reporter.add(unlowerable(site, str(error)))
-            elif self.sync_raised:
-                return replace(
-                    batch, refusal=Reason("after-fault", "a sync raised, and left their tensors without values")
-                )
+            elif self.sync_raised or "xla::device_data" in first_line(error):
+                return replace(batch, refusal=Reason("after-fault", "the device has lost the values of a tensor"))
             else:
                 self._reporter.failed("lowering a step", error)
             return replace(batch, refusal=Reason("not-lowered", "its graph could not be lowered"))

@@ -15,7 +15,7 @@ import numpy as np
 from lazyir.interp.kernels import Kernel, Precision, at_precision
 from lazyir.interp.loop import Listener
 from lazyir.ir import Graph
-from lazyir.ir.device import Choice
+from lazyir.ir.device import NEVER_KNOWN, Choice
 from lazyir.numerics.sensitivity import Variant
 from lazyir.ops.dtypes import Array, convert, numpy_type
 from lazyir.ops.program import Ref, Step
@@ -180,10 +180,10 @@ class ReferenceGraph:
         choices = (self._behind.get(snapshot.step) for snapshot in snapshots)
         return next((_open_reason(choice, self.program.device.name) for choice in choices if choice), None)
 
-    def open_nans(self, span: range) -> Reason | None:
-        """Why the steps of one call may give other NaNs on a correct device, if they may."""
+    def open_within(self, span: range) -> Reason | None:
+        """Why the steps of one call may give other values on a correct device, if they may."""
         choices = (self._open_choices.get(step) for step in span)
-        return next((_open_reason(x, self.program.device.name) for x in choices if x in ("padding", "clamp")), None)
+        return next((_open_reason(x, self.program.device.name) for x in choices if x in NEVER_KNOWN), None)
 
     def open_results(self, known: Container[int] = ()) -> dict[int, Reason]:
         """The same for every step, if each is computed from the device's own values of the steps `known`."""
@@ -216,6 +216,7 @@ def _open_reason(choice: Choice, device: str) -> Reason:
         "order": "repeated writes to one element, or on ties in a sort",
         "padding": "a convolution's padding times a weight that is not finite",
         "clamp": "a NaN in a clamp",
+        "power": "the integer -1 to a negative power",
     }[choice]
     return Reason("device-choice", f"it depends on {what}, and lazyir does not know what the {device} does there")
 

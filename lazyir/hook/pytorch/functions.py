@@ -24,7 +24,9 @@ LAYOUT_QUESTIONS = _names("stride storage_offset")
 """Methods that read no values, but whose answer may differ from eager's, and which the program may act on."""
 _VIEW_PROPERTIES = _names("data T mT H mH real imag")
 _BACKWARD = _names("backward grad")
-_ALIASING = _names("data detach set_ unsafe_chunk unsafe_split unsafe_split_with_sizes")
+_MAY_SKIP_THE_COPY = _names("alias_copy detach_copy permute_copy squeeze_copy t_copy transpose_copy view_copy")
+"""A device may return the operand itself, if the view changes nothing."""
+_ALIASING = _names("data detach set_ unsafe_chunk unsafe_split unsafe_split_with_sizes") | _MAY_SKIP_THE_COPY
 _OPAQUE = _names("__deepcopy__ __reduce_ex__ __repr__ __format__ apply_ map_ map2_")
 _IN_PLACE = re.compile(r"_?[^_].*[^_]_|__(setitem|i(add|sub|mul|truediv|div|floordiv|mod|pow|and|or|xor|[lr]shift))__")
 _RANDOM = re.compile(

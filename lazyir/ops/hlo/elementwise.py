@@ -122,7 +122,6 @@ _BINARY: dict[Callable[..., Shape], dict[str, Callable[[Array, Array], Any]]] = 
         "add": np.add,
         "atan2": kernels.atan2,
         "divide": kernels.divide,
-        "power": kernels.power,
         "remainder": kernels.remainder,
         "subtract": _subtract,
     },

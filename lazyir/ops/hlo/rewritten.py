@@ -1,4 +1,4 @@
-"""Elementwise ops whose treatment of NaN depends on where an operand comes from, because XLA rewrites them."""
+"""Elementwise ops whose corner cases, such as a NaN, depend on the ops around them, because XLA rewrites them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -57,6 +57,14 @@ def multiply(a: Array, b: Array, *, ctx: Context) -> Any:
         if _is_mask(ctx, 0):
             return apply(_masked, a, b)
     return apply(np.multiply, a, b)
+
+
+@op("power", shape=binary_shape, traits=("elementwise",))
+def power(a: Array, b: Array, *, ctx: Context) -> Any:
+    """The integer -1 to a negative power is 0, unless the op is fused with another."""
+    if a.dtype.kind == "i" and np.any((a == -1) & (b < 0)):
+        ctx.relies_on("power")
+    return apply(kernels.power, a, b)
 
 
 def _extreme(reducer: np.ufunc) -> Callable[..., Any]:

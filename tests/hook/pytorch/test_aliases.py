@@ -172,3 +172,17 @@ def test_an_optimizer_from_before_the_move(copies_gradients):
 def test_a_module_may_swap_its_parameters(monkeypatch):
     monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
     assert_clean(watched(lambda: nn.Linear(3, 2).to(XLA)(ramp(3)).cpu()))
+
+
+@pytest.mark.parametrize("copy", [torch.t_copy, torch.detach_copy, torch.alias_copy, torch.squeeze_copy])
+def test_a_copy_that_a_write_to_its_source_reaches_is_a_wrong_alias(copy):
+    seen = []
+
+    def program():
+        x = ramp(2)
+        y = copy(x)
+        x.copy_(ramp(1))
+        seen.extend(y.cpu().tolist())
+
+    rules = [rule for rule, _, _ in verdicts(watched(program))]
+    assert rules == ["wrong-alias"] * (seen != [1, 2])

@@ -1,5 +1,7 @@
 """The report says truly how much was checked, also when lazyir itself fails."""
 
+from contextlib import suppress
+
 import pytest
 
 from lazyir.oracle.rules import rule_named
@@ -109,3 +111,16 @@ def test_the_calls_before_a_sync_that_raises_are_not_checked_and_no_internal_err
             sync()
 
     assert "after-fault" in codes(watched(program))
+
+
+def test_a_buffer_that_the_device_has_deleted_is_no_internal_error():
+    def program():
+        base = ramp(5, 1, 5, 1)
+        views = base.squeeze(-1), base.squeeze(-2)
+        views[1].cpu()
+        views[1].copy_(views[1])
+        sync()
+        with suppress(RuntimeError):
+            [x.detach().cpu() for x in (base, *views)]
+
+    assert [x.reason for x in watched_unguarded(program).unchecked if x.code == "internal-error"] == []

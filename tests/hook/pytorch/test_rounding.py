@@ -225,3 +225,8 @@ def test_small_terms_that_a_bfloat16_sum_loses_are_only_rounding():
 def test_the_log_determinant_of_a_singular_matrix_is_not_put_down_to_the_compiler():
     report = watched(lambda: torch.linalg.slogdet(torch.arange(1.0, 401).reshape(20, 20).to(XLA))[1].cpu())
     assert "miscompiled" not in [rule for rule, _, _ in verdicts(report)]
+
+
+def test_minus_one_to_a_negative_power_is_left_to_the_device():
+    base, exponents = on_device([[-1, -1]], torch.int32), on_device([[-2, -3], [-4, 2]], torch.int32)
+    assert verdicts(watched(lambda: base.pow(exponents).cpu())) == []

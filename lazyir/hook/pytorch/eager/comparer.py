@@ -131,7 +131,7 @@ class EagerComparer:
         if call.executed and graph and (choice := graph.open_choice(call.before.values())):
             raise Incomparable(*choice)
         if mismatch.aspect not in ("answers", "shape", "type"):
-            if graph and (choice := graph.open_nans(call.span)):
+            if graph and (choice := graph.open_within(call.span)):
                 raise Incomparable(*choice)
             if call.overlaps_unseen or (call.about.sees_storage and any(slot.guessed for slot in call.operands)):
                 reason = "it addresses the storage of a view whose base lazyir has not followed"
