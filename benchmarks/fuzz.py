@@ -57,7 +57,7 @@ if "PLANTED" in os.environ:
 PAGE_HEAD = """# Faults in torch-xla 2.9
 
 One run of [`lazyir fuzz`](fuzz.md), of {programs:,} programs on the CPU device of torch-xla 2.9.0, listed these {count}
-entries. A few of them share a cause. Each works in eager PyTorch, and was run to confirm that it fails on the device.
+entries. Some of them share a cause. Each works in eager PyTorch, and was run to confirm that it fails on the device.
 Long tensors are cut short here; the fuzzer's own scripts have them whole. Where a [rule](rules.md) is named, `lazyir
 check` also finds the fault in a dump. `python -m benchmarks.fuzz page` writes this page."""
 SECTIONS = {"Wrong results and gradients": None, "Errors": "device-raises", "Crashes": "device-crashes"}
