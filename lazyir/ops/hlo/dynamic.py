@@ -89,10 +89,11 @@ def dynamic_convolution(
     batch_group_count: int = 1,
     operand_precision: str = "",
     out: Shape,
+    ctx: Context,
 ) -> Array:
     padded = (span._replace(low=low, high=high) for span, (low, high) in zip(window, padding.tolist(), strict=True))
     groups: dict[str, Any] = {"feature_group_count": feature_group_count, "batch_group_count": batch_group_count}
-    return products.convolution(x, weight, window=tuple(padded), dim_labels=dim_labels, **groups, out=out)
+    return products.convolution(x, weight, window=tuple(padded), dim_labels=dim_labels, **groups, out=out, ctx=ctx)
 
 
 @op("dynamic-reduce-window", shape=declared)
