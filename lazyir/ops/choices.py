@@ -33,7 +33,8 @@ def clamping(ctx: Context, x: Array, low: Array, high: Array, is_low_constant: b
 
     A constant `low` may be moved to the second place. That, and a NaN in a bound, vary with the release and the shape.
     """
-    if ctx.device.drops_nan and holds_nan(low, high, *[x] * is_low_constant):
+    uncertain = (low, high, x) if is_low_constant else (low, high)
+    if ctx.device.drops_nan and holds_nan(*uncertain):
         ctx.relies_on("clamp")
     if is_low_constant:
         return partial(kernels.clamp, drops_nan(ctx, low, high))

@@ -84,8 +84,10 @@ class StepChecker:
         self.redone = RedoneWork(scopes)
         self.nans = NanMonitor(schedule, scopes, reporter)
         self.executions = ExecutionChecker(backend, scopes, reporter, self.nans, budget)
-        self.interrupted = self.sync_raised = False
+        self.interrupted = False
         """Set from another thread, to make `check` give up."""
+        self.sync_raised = False
+        """The latest sync raised, which can leave tensors without values."""
         self.keeps_graphs = True
         """The latest graph is small, so that a step may be checked after its calls were only watched."""
         self._plans: OrderedDict[Hashable, Plan] = OrderedDict()

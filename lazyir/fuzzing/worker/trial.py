@@ -128,9 +128,8 @@ def _is_far(actual: torch.Tensor, expected: torch.Tensor, largest: float) -> boo
         return True
     counted = actual.isfinite() | ~expected.isnan()  # As in `_is_lost_anyway`.
     if expected.dtype in (torch.bfloat16, torch.float16):
-        counted &= (
-            ~expected.isinf()
-        )  # Eager rounds after each op, and so may be alone in overflowing or hitting a pole.
+        # Eager rounds after each op, and so may be alone in overflowing or hitting a pole.
+        counted &= ~expected.isinf()
     ours, eagers = (x[counted].cdouble().nan_to_num(1e9, 1e10, -1e10) for x in (actual, expected))
     rounding = torch.finfo(expected.dtype).eps ** 0.5 * largest if expected.is_floating_point() else 0
     return bool((ours - eagers).norm() > _GROSS * (eagers.norm() + _GROSS) + rounding)
